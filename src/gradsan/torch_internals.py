@@ -49,8 +49,10 @@ ENGINE = (torch.autograd, "_engine_run_backward")  # Every backward and `autogra
 DYNAMO = "torch._dynamo.eval_frame"
 UNSCALE = "_amp_foreach_non_finite_check_and_unscale_"  # What GradScaler does to gradients.
 MODULE_CALL = "_wrapped_call_impl"  # The frame of `module(...)`.
+MODULE_HOOK = "BackwardHookFunctionBackward"  # The node that runs a full backward hook.
 CLIPPING = "_no_grad_wrapper"  # The frame of `clip_grad_norm_` and `clip_grad_value_`.
 GRAD_SWITCH = "_set_grad_enabled"
+_PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # It converts to no other type.
 
 
 def require_what_all_checks_need() -> None:
@@ -75,6 +77,13 @@ def in_backward() -> bool:
     return graph_task() != -1
 
 
+def compiles_backward() -> bool:
+    """Under compiled autograd, which traces the hooks on nodes into its graph."""
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    switches = ("compiled_autograd_enabled", "compiled_autograd_enabled_force_eager")
+    return any(getattr(module, name, False) for name in switches)
+
+
 def is_overheard() -> bool:
     """Whether a dispatch mode or the profiler would see the operations that a read takes."""
     return bool(_count_dispatch_modes() or _profiling())
@@ -84,13 +93,21 @@ def has_values(tensor: Tensor) -> bool:
     """Whether values can be read without harm: not on meta or lazy devices, or in a capture."""
     if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided:
         return False
-    if is_overheard() or tensor.is_nested:
+    if is_overheard() or tensor.is_nested or tensor.dtype is _PACKED:
         return False
     if not _has_storage(tensor) or not tensor.untyped_storage().nbytes():
         return False  # FSDP frees the storage under a live tensor, and a read ends the process.
     if tensor.is_cuda:
         return not torch.cuda.is_current_stream_capturing()
     return tensor.is_cpu or tensor.is_mps or tensor.is_xpu
+
+
+def for_arithmetic(tensor: Tensor) -> Tensor:
+    """Its values without history, and widened if its type has hardly any operations, as float8."""
+    tensor = tensor.detach() if tensor.requires_grad else tensor
+    if tensor.dtype.itemsize == 1 and tensor.is_floating_point():
+        return tensor.float()
+    return tensor.to(torch.complex64) if tensor.dtype is torch.complex32 else tensor
 
 
 def is_sharded(parameter: Tensor) -> bool:

@@ -197,3 +197,4 @@ class Report:
     unobserved: tuple[str, ...] = ()  # What gradsan could not see or check.
     memory: Memory | None = None
     ranks: tuple[int, ...] = ()
+    complete: bool = True  # False if it was written while the program still ran.

@@ -85,4 +85,5 @@ def merge(reports: Sequence[Report]) -> Report:
         unobserved=tuple(dict.fromkeys(text for r in reports for text in r.unobserved)),
         memory=max(memories, key=lambda memory: memory.peak_bytes, default=None),
         ranks=tuple(sorted({rank for report in reports for rank in report.ranks})),
+        complete=all(report.complete for report in reports),
     )

@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 
+PARTIAL = (
+    "this report is partial: the program was killed, or still ran, after it was written, so later "
+    "steps and the checks at the end are missing"
+)
+
 
 def size(count: float) -> str:
     """A number of bytes, in decimal units."""

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from gradsan import __version__
 from gradsan.findings.model import Edit, Finding, Fix, Location, Report
+from gradsan.findings.words import PARTIAL
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -18,13 +19,17 @@ Json = dict[str, Any]
 
 def to_sarif(report: Report) -> str:
     rules = sorted({finding.rule for finding in report.findings})
-    notifications = [{"level": "warning", "message": _message(text)} for text in report.unobserved]
+    gaps = report.unobserved if report.complete else (PARTIAL, *report.unobserved)
+    invocation = {
+        "executionSuccessful": report.complete,
+        "toolExecutionNotifications": [{"level": "warning", "message": _message(x)} for x in gaps],
+    }
     run = {
         "tool": {
             "driver": {"name": "gradsan", "version": __version__, "rules": list(map(_rule, rules))}
         },
         "columnKind": "unicodeCodePoints",
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "invocations": [invocation],
         "results": [_result(finding, rules) for finding in report.findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TextIO
 
 from gradsan.findings.model import SEVERITIES, Finding, Location, Memory, Report
-from gradsan.findings.words import counted, size
+from gradsan.findings.words import PARTIAL, counted, size
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "strong": "1"}
 _DIFF_COLOURS = {"+": "32", "-": "31"}
@@ -112,16 +112,24 @@ def tally(findings: Sequence[Finding]) -> str:
     return ", ".join(counted(*count) for count in counts if count[0]) or "no findings"
 
 
+def verdict(report: Report) -> str:
+    return (
+        tally(report.findings) if report.complete else f"partial, {tally(report.findings)} so far"
+    )
+
+
 def render_summary(report: Report) -> str:
     """The closing lines of a run. A clean one gets a single line."""
-    line = f"gradsan: {tally(report.findings)}"
+    line = f"gradsan: {verdict(report)}"
     if report.steps:
         line += f" in {counted(report.steps, 'step')}"
         if report.recorded_steps < report.steps:
-            line += f" ({report.recorded_steps:,} recorded; the rest repeated them)"
+            line += f" ({report.recorded_steps:,} recorded, the rest only counted)"
     if report.findings:
         line += f"; `gradsan explain {plain(report.findings[0].rule)}` says more"
-    if not report.findings and report.unobserved:
+    if not report.complete:
+        line += f"\n{PARTIAL}"
+    elif not report.findings and report.unobserved:
         return f"{line}; not observed: {plain('; '.join(report.unobserved))}"
     return "\n".join([line, *(f"not observed: {plain(text)}" for text in report.unobserved)])
 

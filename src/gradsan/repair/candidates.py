@@ -141,7 +141,10 @@ _RECIPES: dict[str, dict[str, list[Recipe]]] = {
     "nan-grad": {"singular suspects": [losses.avoid_singularity]},
     "unregistered-tensor": {"conversion checkpoint": [registering.register_buffer]},
     "needless-grad": {"tensor": [leaves.drop_flag], "parameter": [leaves.freeze]},
-    "unused-graph": {"forward": [storing.forward_without_grad, storing.statement_without_grad]},
+    "unused-graph": {
+        "forward": [storing.forward_without_grad],
+        "forward statement": [storing.statement_without_grad],
+    },
     "slice-fill": {"slices": [buffers.append_and_stack, buffers.unbind_and_stack]},
     "missing-create-graph": {"first-order no-create-graph": [cuts.create_graph]},
     "unused-loss": {"part": [losses.use_total]},
@@ -186,7 +189,8 @@ def _applied(code: Editor, candidate: Candidate) -> Proposal:
         own = _import_torch(code, code.sources[path], own) + own
         edits += own
         patches.append(patch(code.sources[path], own))
-        if _comments(patches[-1].before) - _comments(patches[-1].after):
+        last = patches[-1]
+        if "#" in last.diff and _comments(last.before) - _comments(last.after):
             raise Unfit
     return Proposal(dataclasses.replace(candidate, edits=tuple(edits)), tuple(patches))
 

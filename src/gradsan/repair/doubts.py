@@ -20,17 +20,21 @@ _TENSOR_METHODS = ("detach", "detach_", "clone")
 _MAPPINGS = ("Dict", "DictComp", "dict", "defaultdict", "OrderedDict")
 _NO_TENSORS = (*_MAPPINGS, "List", "ListComp", "list", "Tuple", "tuple", "GeneratorExp", "Lambda")
 _DEEPEST = 4
+_MOST_FOLLOWED = 16
 
 
 def misses_a_tensor(patch: Patch) -> bool:
     """Whether it calls a tensor's method on what the file builds as something else."""
-    return _misses(patch.after) > _misses(patch.before)
+    return _misses(patch.after, patch.before) > _misses(patch.before, patch.after)
 
 
-def _misses(source: Source) -> int:
-    code = Code(lambda _: source)
+def _misses(source: Source, other: Source) -> int:
+    """On the lines that `other` lacks: each look at a receiver reads the whole file."""
+    code, common = Code(lambda _: source), set(other.cells[None])
+    changed = {n for n, line in enumerate(source.cells[None], 1) if line not in common}
     found = calls(code.open(source.path).tree, *_TENSOR_METHODS)
-    receivers = (call.func.value for call in found if isinstance(call.func, ast.Attribute))
+    methods = (call.func for call in found if call.func.end_lineno in changed)
+    receivers = (method.value for method in methods if isinstance(method, ast.Attribute))
     return sum(_is_no_tensor(code, node) for node in receivers)
 
 
@@ -41,11 +45,13 @@ def _is_no_tensor(code: Code, node: ast.expr) -> bool:
     return any(maker in _NO_TENSORS for maker in _makers(code, node))
 
 
-def _makers(code: Code, node: ast.expr, depth: int = 0) -> Iterator[str]:
-    """The kinds of expression, or the functions, that its value may come from."""
-    yield called(node) or type(node).__name__
-    for origin in _origins(code, node) if depth < _DEEPEST else ():
-        yield from _makers(code, origin, depth + 1)
+def _makers(code: Code, node: ast.expr) -> Iterator[str]:
+    """The kinds of expression, or the functions, that its value may come from, nearest first."""
+    found = [(node, 0)]
+    for position, (origin, depth) in enumerate(found):
+        yield called(origin) or type(origin).__name__
+        if depth < _DEEPEST and position < _MOST_FOLLOWED:
+            found += ((earlier, depth + 1) for earlier in _origins(code, origin))
 
 
 def _origins(code: Code, node: ast.expr) -> list[ast.expr]:

@@ -196,9 +196,9 @@ class Crash:
             rule, "error", message, cause, label, related=related, crash=True, **details
         )
 
-    def unexplained(self, rule: str, message: str, reason: str) -> Finding:
+    def unexplained(self, rule: str, message: str, reason: str = "") -> Finding:
         """Better no cause than a wrong one: point at the crash, and say why that is all."""
-        notes = (f"the causing line is not known: {reason}",)
+        notes = (f"the causing line is not known: {reason or self.evidence.why_unseen}",)
         return self.finding(
             rule, message, self.site, "it surfaced here", notes=notes, kind="unknown"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,17 +17,18 @@ from gradsan.runtime.facts import COMPILED, UNSEEN, Leaf, Op, Pass
 from gradsan.runtime.graph import Walk
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.ledger import Ledger
-from gradsan.runtime.log import Log
+from gradsan.runtime.log import CAPACITY, Log, in_node_order, maker_among
 from gradsan.runtime.new_lines import NewLines
 from gradsan.runtime.recorder import Recorder
 from gradsan.runtime.registry import Registry
 from gradsan.runtime.results import Results
 from gradsan.runtime.source import syntax
 from gradsan.runtime.source.sites import Place, Site, Sites
+from gradsan.runtime.uses import Uses
 from gradsan.torch_internals import Node
 
 _TEMPLATES_KEPT = 16
-RECORD_ALL = "the recorder slept through that step; `--record all` will settle it"
+RECORD_ALL = "the recorder may have slept through that step; `--record all` keeps it awake"
 
 
 @final
@@ -37,6 +39,7 @@ class Template:
 
     clock: int
     ops: list[Op]
+    makers: list[Op]  # Those of them that made nodes.
     kinds: dict[int, type]
 
 
@@ -50,8 +53,10 @@ class Evidence:
     lines: NewLines
     results: Results
     record_all: bool
+    uses: Uses = field(default_factory=Uses)
     templates: dict[Site | None, Template] = field(default_factory=dict)
     explained: set[Site] = field(default_factory=set)  # Their waste is part of another finding.
+    slept: bool = False
     held: bool = False  # A check wants the recorder to stay awake for another step.
     watch_next_pass: bool = False
     failed_pass: Pass | None = None
@@ -59,6 +64,14 @@ class Evidence:
     @property
     def step(self) -> int:
         return self.log.passes[-1].step if self.log.passes else 0
+
+    @property
+    def why_unseen(self) -> str:
+        """Why the recorder knows nothing of something that happened."""
+        if self.slept:
+            return RECORD_ALL
+        long_ago = f", or over {CAPACITY:,} operations earlier" * (self.log.tick > CAPACITY)
+        return f"it happened in code that gradsan cannot see{long_ago}"
 
     def pass_before(self, record: Pass) -> Pass | None:
         return next((p for p in reversed(self.log.passes) if p.index < record.index), None)
@@ -70,16 +83,14 @@ class Evidence:
                 self.templates.pop(next(iter(self.templates)))
             kinds = {number: type(node) for number, node in walk.nodes.items()}
             ops = list(self.log.since(previous.tick))
-            self.templates[record.site] = Template(previous.clock, ops, kinds)
+            self.templates[record.site] = Template(previous.clock, ops, in_node_order(ops), kinds)
 
     def template_of(self, number: int) -> tuple[Template, int] | None:
         """The template for the forward that made a node, and the number of its counterpart."""
-        record = next((p for p in self.log.passes if p.clock > number), None)
-        previous = record and self.pass_before(record)
-        template = record and self.templates.get(record.site)
-        if previous is None or template is None:
-            return None
-        return template, template.clock + number - previous.clock
+        passes = self.log.passes
+        index = self.log.pass_after(number)
+        template = self.templates.get(passes[index].site) if 0 < index < len(passes) else None
+        return template and (template, template.clock + number - passes[index - 1].clock)
 
     def op_of(self, number: int, node: Node) -> Op | None:
         """The operation that made a node, or that made its counterpart in an earlier step."""
@@ -87,8 +98,17 @@ class Evidence:
         if op is None and (found := self.template_of(number)):
             template, twin = found
             if template.kinds.get(twin) is type(node):
-                op = next((op for op in template.ops if op.start <= twin < op.end), None)
+                op = maker_among(template.makers, twin)
         return op if op and op.site else None
+
+    def is_loop_idle(self, place: Place) -> bool:
+        """Whether all of the loop around `place`, if any, has run and served no backward."""
+        loop = place.enclosing(ast.For, ast.While)
+        if not isinstance(loop, ast.stmt):
+            return True
+        calling = {node.lineno for node in ast.walk(loop) if isinstance(node, ast.Call)}
+        ran = all(self.lines.has_run(place.text.lines, line) for line in calling)
+        return ran and not self.uses.any_in(place, loop)
 
     def search(self, frames: list[FrameType] | None = None) -> list[Holding]:
         return list(holders.search(self.sites, frames or holders.live_frames(self.sites)))

@@ -1,14 +1,10 @@
-"""Reading the real autograd graph.
-
-Reading a node gives it a Python object, and from torch 2.13 on freeing a chain of such nodes
-recurses: some 60,000 of them overflow the stack. So every walk is limited to `MOST_NODES`, and
-callers see to it that one chain is not walked further and further.
-"""
+"""Reading the real autograd graph. Follow its edges only through `walk`, which sets fuses."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
@@ -16,9 +12,8 @@ from typing import Literal
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime import fuses
 from gradsan.torch_internals import Node
-
-MOST_NODES = 12_000
 
 
 @dataclass
@@ -35,11 +30,11 @@ class Walk:
     roots: list[int] = field(default_factory=list)
     whole: bool = True
 
-    def below(self, starts: Iterable[int]) -> set[int]:
+    def below(self, starts: Iterable[int], beyond: Container[int] = ()) -> set[int]:
         found, waiting = set(starts), list(starts)
         while waiting:
             for child in self.inputs.get(waiting.pop(), ()):
-                if child not in found:
+                if child not in found and child not in beyond:
                     found.add(child)
                     waiting.append(child)
         return found
@@ -50,11 +45,15 @@ class Walk:
         return [leaf for key, leaf in self.leaves.items() if nodes.intersection(users.get(key, ()))]
 
 
-def walk(roots: Iterable[object], limit: int = MOST_NODES, passively: bool = False) -> Walk:
-    """Walk from tensors. `passively` is for tensors that backward is not about to use anyway."""
+def walk(
+    roots: Iterable[object], limit: float = math.inf, passively: bool = False, oldest: int = 0
+) -> Walk:
+    """Walk from tensors. `passively` is for tensors that backward is not about to use anyway.
+    Nodes made before `oldest` are left out."""
     found = Walk()
     waiting: list[int] = []
     queued: dict[int, Node] = {}
+    unfused: dict[int, int] = {}  # The longest way down to each node since a fuse.
     for root in roots:
         if isinstance(root, Tensor):
             node = internals.node_of(root) if passively else root.grad_fn
@@ -66,6 +65,7 @@ def walk(roots: Iterable[object], limit: int = MOST_NODES, passively: bool = Fal
             number = internals.sequence(node)
             found.roots.append(number)
             found.consumers[number] = -1
+            fuses.fuse(node)  # Or many short walks would add up along a growing chain.
             if queued.setdefault(number, node) is node:
                 heapq.heappush(waiting, -number)
     while waiting:
@@ -77,6 +77,10 @@ def walk(roots: Iterable[object], limit: int = MOST_NODES, passively: bool = Fal
             break
         node = found.nodes[number] = queued[number]
         children = found.inputs[number] = []
+        depth = unfused.get(number, 0) + 1
+        if depth >= fuses.SPACING:
+            fuses.fuse(node)
+            depth = 0
         for child, _ in node.next_functions:
             if child is None:
                 continue
@@ -86,6 +90,11 @@ def walk(roots: Iterable[object], limit: int = MOST_NODES, passively: bool = Fal
                 found.leaf_users.setdefault(id(leaf), []).append(number)
                 continue
             key = internals.sequence(child)
+            if key < oldest or key >= number:  # Its way down is not counted here.
+                fuses.fuse(node)
+            if key < oldest:
+                continue
+            unfused[key] = max(depth, unfused.get(key, 0))
             children.append(key)
             found.consumers[key] = number
             if key not in queued:

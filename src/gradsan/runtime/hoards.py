@@ -12,7 +12,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.words import counted, size
 from gradsan.runtime import graph, holders, storing
 from gradsan.runtime.evidence import Evidence
-from gradsan.runtime.facts import Op
+from gradsan.runtime.facts import UNSEEN, Op
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.log import Log
 from gradsan.runtime.source.sites import Place, Site
@@ -59,7 +59,7 @@ def find(evidence: Evidence, holdings: list[Holding]) -> list[Hoard]:
         for link in holding.chain()[:-1]:
             containers.setdefault(link, Hoard(link)).members.append((holding, op))
     for hoard in containers.values():
-        hoard.span = len({op.generation for _, op in hoard.members})
+        hoard.span = len({_age(log, holding.value, op) for holding, op in hoard.members})
     # A chain belongs to the variable that feeds itself; others only hang on to it.
     long = [hoard for hoard in chains.values() if hoard.span > 2]
     feeding = [hoard for hoard in chains.values() if previous_link(log, hoard.newest)]
@@ -67,6 +67,12 @@ def find(evidence: Evidence, holdings: list[Holding]) -> list[Hoard]:
         *containers.values(),
         *(feeding if set(map(id, feeding)) & set(map(id, long)) else chains.values()),
     ]
+
+
+def _age(log: Log, tensor: Tensor, op: Op) -> object:
+    """The same for tensors of one step. One made out of sight may be first met steps later."""
+    node = internals.node_of(tensor) if op.name == UNSEEN else None
+    return op.generation if node is None else (log.pass_after(internals.sequence(node)),)
 
 
 def ranked(hoards: list[Hoard]) -> list[Hoard]:

@@ -19,6 +19,7 @@ from torch.optim.optimizer import (
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.new_lines import TRACES
+from gradsan.runtime.process import signals
 from gradsan.runtime.process.imports import when_imported
 from gradsan.runtime.process.patches import Patches
 from gradsan.runtime.source.texts import nested_code
@@ -30,26 +31,31 @@ if TYPE_CHECKING:
 def install(monitor: Monitor, patches: Patches) -> None:
     """torch.compile may trace into any of these, so each does nothing while it is tracing."""
     engine, skim = internals.engine(), monitor.steps.skim
-    resume_lines = monitor.evidence.lines.resume
+    uses = monitor.evidence.uses
+    resume_lines, waiting = monitor.evidence.lines.resume, signals.waiting
 
     @functools.wraps(engine)
     def run_backward(outputs: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
+        if waiting:  # Something has kept alive the frame whose end a signal waits for.
+            signals.deliver_soon()
         started = None
         if not (monitor.resting and skim()):
-            if monitor.compiling or internals.in_backward():
+            if monitor.compiling:
+                uses.whole &= is_compiling()  # The compiler's own passes are through stand-ins.
                 return engine(outputs, *args, **kwargs)
             started = monitor.before_pass(sys._getframe(1), outputs, args, kwargs)
         try:
             result = engine(outputs, *args, **kwargs)
         except BaseException:
-            monitor.failed_pass(started)
+            if not internals.in_backward():
+                monitor.failed_pass(started)
             raise
         else:
             if started is not None:
                 monitor.after_pass(started, result)
         finally:
-            if TRACES:
+            if TRACES and not internals.in_backward():
                 resume_lines()
         return result
 
@@ -80,6 +86,7 @@ def install(monitor: Monitor, patches: Patches) -> None:
     after(nn.Module, "__init__", monitor.module_built)
     after(nn.Module, "state_dict", monitor.state_saved)
     after(nn.Module, "load_state_dict", monitor.state_loaded)
+    after(nn.Module, "register_backward_hook", monitor.hook_registered)
     after(Optimizer, "__init__", monitor.optimizer_built)
     for patch in internals.saved_hook_patches():
         patches.set(*patch)

@@ -48,7 +48,7 @@ class Ledger:
             self._clear(leaf)
         elif leaf.applied is not None:
             # It may have been zeroed in some way that was not seen.
-            if not internals.has_values(gradient) or not gradient.any():
+            if not internals.has_values(gradient) or not internals.for_arithmetic(gradient).any():
                 self._clear(leaf)
             else:
                 leaf.reapplied, leaf.applied = leaf.applied, None
@@ -70,6 +70,10 @@ class Ledger:
         leaf.read = True
         for record in leaf.pending:
             record.used = True
+
+    def supplied(self) -> None:
+        """The program filled a `.grad` itself, perhaps from a sum that its hooks keep."""
+        self.unread_wipes.clear()
 
     def gradient_written(self, leaf: Leaf, op: Op) -> None:
         if op.name in _CLEARING or leaf.applied is not None:

@@ -18,6 +18,7 @@ SUMS = frozenset({"add", "add_", "sub", "sub_", "__rsub__"})
 _COPIES = frozenset({"tensor", "as_tensor", "new_tensor", "asarray", "__deepcopy__"})
 _LOOKUPS = frozenset({"__getitem__", "embedding", "gather", "index_select"})
 _MOST_OPS = 20_000
+_MOST_ESCAPES = 32  # Each is followed through the source to each operation that takes a number.
 # From the most likely mistake to the most likely intention.
 KINDS = (
     "alias-write",
@@ -44,7 +45,8 @@ class Lineage:
     def __init__(self, log: Log, op: Op, since: int = 0) -> None:
         self.log, self.root = log, op
         self.parents: dict[Op, list[Op]] = {}
-        escapes = [escape for escape in log.escapes.values() if escape.tick > since]
+        recent = (escape for escape in log.escapes.values() if escape.tick > since)
+        escapes = sorted(recent, key=lambda escape: escape.tick)[-_MOST_ESCAPES:]
         waiting = deque([op])
         while waiting and len(self.parents) < _MOST_OPS:
             current = waiting.popleft()

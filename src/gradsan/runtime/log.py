@@ -6,7 +6,7 @@ import itertools
 import threading
 from bisect import bisect_right
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from torch import Tensor, nn
@@ -18,7 +18,16 @@ from gradsan.runtime.source.sites import Site
 CAPACITY = 1 << 15
 _MOST_ALIASES = 64
 _PASSES_IN_FULL = 8
-_START = attrgetter("start")
+_START, _CLOCK = attrgetter("start"), attrgetter("clock")
+
+
+def in_node_order(ops: Iterable[Op]) -> list[Op]:
+    return sorted((op for op in ops if op.end > op.start), key=_START)
+
+
+def maker_among(ordered: list[Op], sequence: int) -> Op | None:
+    index = bisect_right(ordered, sequence, key=_START) - 1
+    return ordered[index] if index >= 0 and sequence < ordered[index].end else None
 
 
 class _Clocked(threading.local):
@@ -26,6 +35,7 @@ class _Clocked(threading.local):
 
     def __init__(self) -> None:
         self.ops: list[Op] = []
+        self.forgotten = 0  # The makers of nodes before this one have been dropped.
         self.end: int | None = None  # The clock after the last recorded operation.
 
 
@@ -35,12 +45,14 @@ class Log:
         self.generation = 0
         self.blocks: dict[int, Block] = {}
         self.attached: Counter[int] = Counter()  # Live storages with history, by generation.
+        self.newly_attached: dict[int, Block] | None = None  # Kept only for `--memory`.
         self.clocked = _Clocked()
         self.passes: deque[Pass] = deque(maxlen=256)
         self.recorded_passes: deque[Pass] = deque()
         self.escapes: dict[Site, Op] = {}  # At each site, the last value that left torch.
         self._ring: list[Op | None] = [None] * CAPACITY
         self._ticks = itertools.count(1)
+        self._births: tuple[int, list[Op]] = 0, []  # Of live storages, when so much was forgotten.
 
     def add(self, name: str, site: Site | None, via: str = "", own: bool = False) -> Op:
         tick = self.tick = next(self._ticks)
@@ -52,6 +64,7 @@ class Log:
         ops = self.clocked.ops
         if len(ops) >= CAPACITY:
             del ops[: CAPACITY // 4]
+            self.clocked.forgotten = ops[0].start
         ops.append(op)
 
     def keep_in_full(self, record: Pass) -> None:
@@ -72,21 +85,23 @@ class Log:
         return (op for t in range(first, self.tick + 1) if (op := self.op(t)))
 
     def maker_of_node(self, sequence: int, thoroughly: bool = True) -> Op | None:
-        ops = self.clocked.ops
-        index = bisect_right(ops, sequence, key=_START) - 1
-        if index >= 0:
-            return ops[index] if sequence < ops[index].end else None
-        if not thoroughly or len(ops) < CAPACITY // 2:
-            return None
-        births = (op for block in list(self.blocks.values()) for op in block.aliases.values())
-        return next((op for op in births if op.start <= sequence < op.end), None)
+        if not thoroughly or sequence >= self.clocked.forgotten:
+            return maker_among(self.clocked.ops, sequence)
+        if self._births[0] != self.clocked.forgotten:
+            births = (op for block in list(self.blocks.values()) for op in block.aliases.values())
+            self._births = self.clocked.forgotten, in_node_order(births)
+        return maker_among(self._births[1], sequence)
 
     def step_of_node(self, sequence: int) -> int | None:
         """A node belongs to the step of the first backward pass after it."""
-        later = next((record for record in self.passes if record.clock > sequence), None)
-        if later is None or (later is self.passes[0] and later.index > 1):
+        index = self.pass_after(sequence)
+        if index == len(self.passes) or (index == 0 and self.passes[0].index > 1):
             return None
-        return later.step
+        return self.passes[index].step
+
+    def pass_after(self, sequence: int) -> int:
+        """The position in `passes` of the first that came after this node was made."""
+        return bisect_right(self.passes, sequence, key=_CLOCK)
 
     def find(self, tensor: Tensor) -> Block | None:
         try:
@@ -118,10 +133,14 @@ class Log:
         if block.attached is None:
             block.attached = self.generation
             self.attached[self.generation] += 1
+            if self.newly_attached is not None:
+                self.newly_attached[block.key] = block
 
     def _died(self, block: Block) -> None:
         self.blocks.pop(block.key, None)
         if block.attached is not None:
+            if self.newly_attached:
+                self.newly_attached.pop(block.key, None)
             self.attached[block.attached] -= 1
             if self.attached[block.attached] <= 0:
                 self.attached.pop(block.attached, None)

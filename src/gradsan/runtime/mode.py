@@ -11,7 +11,7 @@ from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode, handle_torch_function
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.new_lines import TRACES
+from gradsan.runtime.new_lines import TRACES, gettrace
 from gradsan.runtime.recorder import LIGHT
 from gradsan.runtime.source.sites import RELAY
 
@@ -53,7 +53,7 @@ _PASSIVE = frozenset(
     ]
 )
 _MOST_CACHED = 20_000
-_relay = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
+_relay = (lambda function, args, kwargs: function(*args, **kwargs)).__code__.replace(co_name=RELAY)
 
 
 def operation_name(function: Callable[..., Any]) -> str:
@@ -118,7 +118,7 @@ class Mode(TorchFunctionMode):
         Torch's warnings are filed under the calling frame. From ours they would name the wrong
         line, escape the user's filters, and be shown once for the whole program.
         """
-        tracer = sys.gettrace()
+        tracer = gettrace()
         if tracer is not None and not hasattr(tracer, "ours"):  # A debugger would stop in it.
             return FunctionType(_relay, {"__builtins__": __builtins__})
         code = frame.f_code
@@ -127,8 +127,6 @@ class Mode(TorchFunctionMode):
             if len(self._relays) >= _MOST_CACHED:
                 self._relays.clear()
             line = frame.f_lineno or code.co_firstlineno
-            borrowed = _relay.replace(
-                co_filename=code.co_filename, co_firstlineno=line, co_name=RELAY
-            )
+            borrowed = _relay.replace(co_filename=code.co_filename, co_firstlineno=line)
             entry = self._relays[id(code), frame.f_lasti] = borrowed, code
         return FunctionType(entry[0], frame.f_globals)

@@ -46,7 +46,7 @@ class Monitor:
         memory: bool,
     ) -> None:
         internals.require_what_all_checks_need()
-        self.awake = self.slept = False
+        self.awake = False
         self.resting = False  # Asleep, with nothing to do at the next pass but count it.
         self.compiling: tuple[int, int] | None = None  # The wrapper's frame, and the clock.
         self._warn = warn
@@ -108,7 +108,8 @@ class Monitor:
     def _follow_schedule(self) -> None:
         awake = self._schedule.awake and self._running
         if awake != self.awake:
-            self.awake, self.slept = awake, self.slept or not awake
+            self.awake = awake
+            self.evidence.slept |= not awake
             self.passes.interrupt()
         self.modes.settle()
         busy = awake or self.modes.thread.on or self.evidence.watch_next_pass or self.compiling
@@ -147,7 +148,8 @@ class Monitor:
                     self.panel.tell("piling")
             self._schedule.operation(prod(op.shape))
             if not self._schedule.awake:
-                self.awake, self.slept = False, True
+                self.awake = False
+                self.evidence.slept = self.evidence.watch_next_pass = True
                 self.passes.interrupt()
         except Exception as error:
             self.fail(_RECORDER, error)
@@ -156,9 +158,17 @@ class Monitor:
         self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Backward | Pass | None:
         try:
-            if not self._running or internals.in_transform():
+            if not self._running:
                 return None
-            site = self.evidence.sites.capture(frame)[0]
+            if internals.in_transform() or internals.in_backward():
+                if self.awake or self.evidence.watch_next_pass:
+                    with self._lock, internals.unobserved():
+                        self.passes.glimpse(outputs)
+                return None
+            if self._paused_for is not None and self.awake:  # An error cut that step short.
+                self.passes.interrupt()
+            if site := self.evidence.sites.capture(frame)[0]:
+                self.evidence.uses.add_pass(site)
             record = self.steps.begin(site, bool(args[1]), kwargs.get("accumulate_grad", True))
             if not self.awake:
                 self._glance(outputs)
@@ -213,7 +223,7 @@ class Monitor:
 
     def before_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         """What a library's optimizer does within a step is known, unless it calls a closure."""
-        plain = len(args) == 1 and not any(kwargs.values())
+        plain = len(args) == 1 and all(value is None for value in kwargs.values())
         if plain and self._paused_for is None and type(optimizer).__module__.startswith("torch."):
             self._paused_for = id(optimizer)
             self.evidence.lines.pause()
@@ -277,6 +287,9 @@ class Monitor:
         if self.awake and isinstance(new, Tensor) and not nn.parameter.is_lazy(new):
             with self._lock, internals.unobserved():
                 self._recorder.note_parameter(new, internals.parameter_of(module, name), frame)
+
+    def hook_registered(self, frame: FrameType, module: nn.Module) -> None:
+        self._recorder.taps_gradients = True
 
     def state_saved(self, frame: FrameType, module: nn.Module) -> None:
         if self.awake:

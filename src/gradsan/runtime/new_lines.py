@@ -9,11 +9,14 @@ from typing import Any
 
 from torch import Tensor
 
+from gradsan.runtime.process import signals
+from gradsan.runtime.process.patches import Patches
 from gradsan.runtime.source.sites import RELAY, Sites
 from gradsan.runtime.source.texts import Owner
 
 _MOST_CODES = 50_000
 TRACES = sys.version_info < (3, 12)
+gettrace, _settrace = sys.gettrace, sys.settrace  # The real ones: see `_hide`.
 
 
 class _Pause(threading.local):
@@ -29,6 +32,7 @@ class NewLines:
         self._sites, self._on_new_line, self._on_fault = sites, on_new_line, on_fault
         self._unseen: dict[CodeType, set[int]] = {}
         self._tool: int | None = None
+        self._patches = Patches()
 
     def unseen_lines(self, frame: FrameType) -> set[int]:
         """Equal code objects share an entry, so that code compiled in every step is not new."""
@@ -38,7 +42,8 @@ class NewLines:
             if len(self._unseen) >= _MOST_CODES:
                 return set()
             self._sites.texts.adopt(frame)
-            lines = {line for start, _, line in code.co_lines() if line and _has_event(code, start)}
+            untraced = _prologue(code)
+            lines = {line for start, _, line in code.co_lines() if line and start > untraced}
             unseen = self._unseen[code] = lines
         return unseen
 
@@ -49,6 +54,11 @@ class NewLines:
         except Exception as error:
             self._on_fault(error)
             return set()
+
+    def _announce(self, frame: FrameType) -> None:
+        self._on_new_line()
+        if signals.waiting and threading.current_thread() is threading.main_thread():
+            signals.deliver(frame)  # Python would not before the line, which may block.
 
     def has_run(self, filename_lines: list[str], line: int) -> bool:
         """False only if the line of this text is known not to have run."""
@@ -90,7 +100,7 @@ class NewLines:
         def _line(self, code: CodeType, line: int) -> object:
             if line in (unseen := self._guarded_unseen(sys._getframe(1))):
                 unseen.discard(line)
-                self._on_new_line()
+                self._announce(sys._getframe(1))
             return sys.monitoring.DISABLE
 
         def stop(self) -> None:
@@ -116,7 +126,7 @@ class NewLines:
         _thread = _Pause()
 
         def start(self) -> bool:
-            if sys.gettrace() is not None:
+            if gettrace() is not None:
                 return False
             owners, user = self._sites.texts.owners, Owner.USER
             backward = Tensor.backward.__code__  # Half of a small step's calls are made in there.
@@ -144,49 +154,65 @@ class NewLines:
                 frame.f_trace = called(frame, "call", None)
             if threading.gettrace() is None:
                 threading.settrace(called)
-            sys.settrace(called)
+            self._hide(called)
+            _settrace(called)
             return True
+
+        def _hide(self, tracer: Callable[..., Any]) -> None:
+            """Programs ask for the tracer to learn whether they are being debugged. To them the
+            slot looks empty, so one that puts back what it found there puts back ours."""
+
+            def hiding(get: Callable[[], object]) -> Callable[[], object]:
+                return lambda: None if (found := get()) is tracer else found
+
+            def settrace(function: Any, /) -> None:
+                ours = None if self._thread.paused else self._tracer
+                put(ours if function is None else function)
+
+            put = sys.settrace  # A debugger may have wrapped it.
+            self._patches.set(sys, "settrace", settrace)
+            for module in (sys, threading):
+                self._patches.set(module, "gettrace", hiding(module.gettrace))
 
         def _line_tracer(self, unseen: set[int]) -> Callable[..., Any]:
             def line(frame: FrameType, event: str, argument: object) -> None:
                 if frame.f_lineno in unseen:  # Returning None leaves the frame's tracer as it is.
                     unseen.discard(frame.f_lineno)
-                    self._on_new_line()
+                    self._announce(frame)
 
             line.ours = True  # type: ignore[attr-defined]
             return line
 
         def stop(self) -> None:
+            self._patches.undo()
             if self._tracer is not None and threading.gettrace() is self._tracer:
                 threading.settrace(None)
             if self.is_watching():
-                sys.settrace(None)
+                _settrace(None)
                 for frame in self._running():
                     frame.f_trace = None
             self._tracer = None
 
         def is_watching(self) -> bool:
-            return self._tracer is not None and (
-                self._thread.paused or sys.gettrace() is self._tracer
-            )
+            return self._tracer is not None and (self._thread.paused or gettrace() is self._tracer)
 
         def pause(self) -> bool:
             """For torch.compile, backward and optimizer steps, where no line matters."""
-            if self._tracer is None or sys.gettrace() is not self._tracer:
+            if self._tracer is None or gettrace() is not self._tracer:
                 return False
-            sys.settrace(None)
+            _settrace(None)
             self._thread.paused = True
             return True
 
         def resume(self) -> None:
-            if self._thread.paused and sys.gettrace() is None:
+            if self._thread.paused and gettrace() is None:
                 self._thread.paused = False
-                sys.settrace(self._tracer)
+                _settrace(self._tracer)
 
 
-def _has_event(code: CodeType, offset: int) -> bool:
+def _prologue(code: CodeType) -> int:
     """The instructions up to a function's first RESUME, on its `def` line, are never traced."""
-    return offset > code.co_code[::2].find(_RESUME) * 2
+    return code.co_code[::2].find(_RESUME) * 2
 
 
 _RESUME = bytes([opcode.opmap["RESUME"]])

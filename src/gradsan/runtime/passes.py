@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +29,6 @@ class Passes:
         self.recorded_steps = 0
         self._last_recorded_step = 0
         self._unbroken = True  # Awake ever since the last pass.
-        self._too_long: set[Site | None] = set()
         self._thread = 0
         self._lineages: Counter[Site | None] = Counter()
 
@@ -64,19 +64,19 @@ class Passes:
         if log.clocked.end is not None and log.clocked.end < record.clock:
             hidden = evidence.recorder.note_gap(op, log.clocked.end, record.clock)
             record.root = record.root or hidden
-        walk = self._walk(record, outputs)
+        asked = tensors_in([args[3]])
+        walk = self._walk(record, outputs, asked)
         record.whole = walk.whole and self._unbroken
         record.consumers = walk.consumers
-        self._mark_reached(walk)
-        backward = Backward(record, op, walk, roots, tensors_in([args[3]]))
+        backward = Backward(record, op, walk, roots, asked)
         backward.lineage = self._lineage(record)
         for given in tensors_in([args[0]]):
             if (block := log.find(given)) and block.gradient_of:
                 evidence.ledger.read(block.gradient_of)
-        asked = set(map(id, backward.asked))
+        wanted = set(map(id, asked))
         owners = evidence.registry.owners()
         for key, tensor in walk.leaves.items():
-            if (not asked or key in asked) and (block := log.block(tensor, op, made=False)):
+            if (not wanted or key in wanted) and (block := log.block(tensor, op, made=False)):
                 leaf = log.leaf(tensor, block)
                 leaf.stepper = owners.get(key, leaf.stepper)
                 backward.leaves[leaf] = tensor
@@ -101,28 +101,39 @@ class Passes:
     def look_afresh(self) -> None:
         self._lineages.clear()
 
-    def _walk(self, record: Pass, outputs: Sequence[Any]) -> graph.Walk:
-        """A graph that may be too long is left untouched, and one that was is not tried again."""
-        walk = graph.Walk(whole=False)
-        if self._steps.new_nodes <= graph.MOST_NODES and record.site not in self._too_long:
-            walk = graph.walk(outputs)
-            if len(walk.nodes) >= graph.MOST_NODES:
-                self._too_long.add(record.site)
+    def _walk(self, record: Pass, outputs: Sequence[Any], asked: list[Tensor]) -> graph.Walk:
+        evidence, oldest = self._evidence, 0
+        nodes = [internals.node_of(tensor) for tensor in asked]
+        if asked and all(nodes) and (previous := evidence.pass_before(record)):
+            # The engine stops at these too, and the history behind them may grow with each pass.
+            oldest = min(previous.clock, *map(internals.sequence, nodes))
+        walk = graph.walk(outputs, oldest=oldest)
         if not walk.whole:
-            self._evidence.ledger.forget()
-            self._evidence.recorder.saw_every_graph = False
-            self._evidence.results.unobserved[
-                f"gradients of graphs with over {graph.MOST_NODES:,} nodes, or from several threads"
-            ] = None
+            evidence.ledger.forget()
+            evidence.results.unobserved["the gradients of graphs built by several threads"] = None
+        self._note_use(walk)
         return walk
 
-    def _mark_reached(self, walk: graph.Walk) -> None:
+    def glimpse(self, outputs: Sequence[Any]) -> None:
+        """A pass within another or under a transform is not checked, but it does use a graph."""
+        self._note_use(graph.walk(outputs))
+
+    def _note_use(self, walk: graph.Walk) -> None:
+        evidence, uses = self._evidence, self._evidence.uses
         op: Op | None = None
         for number in walk.nodes:
             if op is None or not op.start <= number < op.end:
                 op = self._log.maker_of_node(number, thoroughly=False)
                 if op is not None and op.site is not None:
-                    op.reached = op.site.reached = True
+                    op.reached = True
+                    uses.add(op.site)
+        if not walk.whole or min(walk.nodes, default=math.inf) < self._log.clocked.forgotten:
+            uses.whole = False
+        for key, users in walk.leaf_users.items() if uses.whole else ():
+            if key not in uses.unseen and not all(evidence.op_of(n, walk.nodes[n]) for n in users):
+                uses.unseen.add(key)
+        if internals.MODULE_HOOK in {type(node).__name__ for node in walk.nodes.values()}:
+            evidence.recorder.taps_gradients = True
 
     def finish(self, backward: Backward, result: Any) -> None:
         log, record, op = self._log, backward.record, backward.op

@@ -56,7 +56,6 @@ class Recorder:
         self.switch: Site | None = None
         self._recording = True
         self.totals = Totals(log)
-        self.saw_every_graph = True
         self.taps_gradients = False  # The program reads gradients where the recorder cannot see.
         self.scales_loss = False
         self.missing_gradient: Op | None = None  # The last `.grad` that was None.
@@ -239,6 +238,8 @@ class Recorder:
         if block.gradient_of is not None:
             if op.via != internals.CLIPPING:
                 self.ledger.gradient_written(block.gradient_of, op)
+                if self.taps_gradients and op.inputs:
+                    self.ledger.supplied()
         if block.leaves and op.end == op.start:
             self.ledger.leaves_written(list(block.leaves.values()), op)
             self._note_origin(op, block.leaves.values())
@@ -327,6 +328,8 @@ class Recorder:
         if operands and (leaf := self.log.known_leaf(args[0])):
             if args[1] is not None:
                 self.ledger.read(leaf)
+                if self.taps_gradients or not op.gradient:
+                    self.ledger.supplied()
             self.ledger.wipe(leaf, op)
 
     def _set_data(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:

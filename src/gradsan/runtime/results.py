@@ -17,7 +17,12 @@ class _Suspicion:
     holds: Callable[[], bool]
     since: int
     proven: Callable[[], bool]
+    revise: Callable[[Finding], Finding]
     mentioned: bool = False
+
+    @property
+    def current(self) -> Finding:
+        return self.revise(self.finding)
 
 
 class Results:
@@ -46,10 +51,12 @@ class Results:
         holds: Callable[[], bool],
         step: int,
         proven: Callable[[], bool] = lambda: True,
+        revise: Callable[[Finding], Finding] = lambda finding: finding,
     ) -> None:
         """A finding that a later phase of the program could disprove. It is dropped as soon as
-        `holds` is false, and counts if `proven` is true as well when the run ends."""
-        self._suspicions.setdefault(finding.key, _Suspicion(finding, holds, step, proven))
+        `holds` is false, and counts if `proven` is true as well when the run ends. `revise`
+        brings it up to date whenever it is shown."""
+        self._suspicions.setdefault(finding.key, _Suspicion(finding, holds, step, proven, revise))
 
     def review(self, step: int) -> None:
         """Drop what was disproved, and mention what has held for long."""
@@ -64,6 +71,7 @@ class Results:
                 and not suspicion.mentioned
                 and suspicion.proven()
             ):
+                finding = suspicion.current
                 suspicion.mentioned = finding.severity != "note"
                 if suspicion.mentioned:
                     note = f"true of the first {step} steps; a warning if it stays true to the end"
@@ -77,14 +85,14 @@ class Results:
         suspicions, self._suspicions = self._suspicions, {}
         for suspicion in suspicions.values():
             if suspicion.holds() and suspicion.proven():
-                self.add(suspicion.finding)
+                self.add(suspicion.current)
 
     def take_suspicions(self) -> list[tuple[Finding, Callable[[], bool]]]:
         """Hand over those that would count if the run ended now, each with its `holds`."""
         due = [s for s in self._suspicions.values() if s.holds() and s.proven()]
         for suspicion in due:
             del self._suspicions[suspicion.finding.key]
-        return [(s.finding, s.holds) for s in due if self.settings.allows(s.finding)]
+        return [(s.current, s.holds) for s in due if self.settings.allows(s.finding)]
 
     def amend(self, finding: Finding) -> None:
         self._findings[finding.key] = finding

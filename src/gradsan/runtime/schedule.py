@@ -9,7 +9,8 @@ _WARM_UP_VALUES = 20_000_000  # In the results of those operations: checks read 
 _WINDOW_STEPS = 6  # After any waking: enough to see something happen several times.
 _WINDOW_UPDATES = 5
 _LONGEST_WINDOW = 200  # Steps, for programs that update rarely or never.
-_LONGEST_FORWARD = 30_000  # Operations with neither a backward pass nor a new line.
+_LONGEST_FORWARD = 30_000  # Operations with neither a backward pass nor a new line,
+_OPERATIONS_PER_NODE = 4  # or this many for each node of a graph that did get one.
 _SECONDS_PER_WORK = 15e-6
 _REST = 500  # Asleep for this many times the cost of the last window.
 _SHORTEST_REST = 1.0
@@ -27,6 +28,7 @@ class Schedule:
         self._updates = 0  # The ledger's count when the window began.
         self._last_updates = 0
         self._forward = self._values = 0
+        self._longest_forward = _LONGEST_FORWARD
         self._alarm = 0.0
         self._odd_wakings = 0
 
@@ -42,11 +44,12 @@ class Schedule:
             self._values += values
         self._work += 1
         self._forward += 1
-        if self._forward > _LONGEST_FORWARD:
+        if self._forward > self._longest_forward:
             self._sleep()
 
     def recorded_pass(self, nodes: int, step: int, updates: int, held: bool) -> None:
         self._work += nodes / 2
+        self._longest_forward = max(self._longest_forward, _OPERATIONS_PER_NODE * nodes)
         self._forward = 0
         new_step, self._step = step != self._step, step
         self._steps += new_step

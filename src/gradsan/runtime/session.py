@@ -19,6 +19,7 @@ from gradsan.findings import report as saved
 from gradsan.findings.model import Finding, Fix, Report
 from gradsan.output import terminal
 from gradsan.runtime.options import Options
+from gradsan.runtime.process import signals
 from gradsan.runtime.process.children import watch_children
 from gradsan.runtime.process.imports import when_imported
 from gradsan.runtime.process.patches import Patches
@@ -40,6 +41,7 @@ def current() -> Session | None:
 
 
 def _abandon_after_fork() -> None:
+    signals.waiting.clear()  # They are the parent's.
     while _open:
         _open.pop().abandon()
 
@@ -63,11 +65,13 @@ class Session:
         self.monitor: Monitor | None = None
         self._relaunch = options.command() if relaunch else []
         self._patches = Patches()
+        self._signals = Patches()  # Undone last, since closing is our code too.
         self._nursery = ""
         self._folder = Path.cwd()  # Findings' paths start here, wherever the program goes.
         self._children: list[Report] = []
         self.cut_short = self._out_of_memory = False
-        self._ranked = self._launched = False
+        self._launched = False
+        self._written_as: list[int | None] = []  # The rank, if it has been asked for.
         self._diagnosed: int | None = None
 
     def __enter__(self) -> Self:
@@ -82,14 +86,16 @@ class Session:
         self.close()
 
     def start(self) -> None:
-        if (outer := current()) and outer.monitor:
+        if (outer := current()) is None:
+            signals.defer_handlers(self._signals)
+        elif outer.monitor:
             outer.monitor.stop()
         _open.append(self)
         if self.options.whole_program:
             watch_children(self._child_options, self._relaunch, self._note_launch, self._patches)
             self._watch_thread_errors()
             if not self.options.family:
-                self.publisher.write(self.report())
+                self._write_so_far()
         self._patches.on_undo(when_imported("torch", self._start_monitor))
 
     def _start_monitor(self, torch: ModuleType) -> None:
@@ -107,14 +113,18 @@ class Session:
             self.results.unobserved[text] = None
             self._warn(f"not watching {text}")
         else:
-            self.monitor.on_recorded_pass = self._learn_rank
+            self.monitor.on_recorded_pass = self._sign_in
             self.monitor.start()
 
-    def _learn_rank(self) -> None:
-        """A job may be killed at any time, so its reports take their ranks' names early."""
-        if not self._ranked and self.publisher.rank is not None:
-            self._ranked = True
-            self.publisher.write(self.report())
+    def _sign_in(self) -> None:
+        """A process may be killed at any time, so it leaves a report as soon as it trains, and
+        again once it has a rank to name the file by."""
+        if self._written_as != (rank := [self.publisher.rank]):
+            self._written_as = rank
+            self._write_so_far()
+
+    def _write_so_far(self) -> None:
+        self.publisher.write(dataclasses.replace(self.report(), complete=False))
 
     def _note_launch(self) -> None:
         self._launched = True
@@ -153,7 +163,7 @@ class Session:
         ranks = () if rank is None else (rank,)
         finding = dataclasses.replace(finding, ranks=ranks, fix=self._suggested(finding))
         self.results.amend(finding)
-        self.publisher.write(self.report())
+        self._write_so_far()
         if at_once:
             self.publisher.show(finding)
 
@@ -193,6 +203,10 @@ class Session:
 
     def abandon(self) -> None:
         """Stop watching, and say nothing."""
+        self._stop()
+        self._signals.undo()
+
+    def _stop(self) -> None:
         self._patches.undo()
         if self.monitor:
             self.monitor.stop()
@@ -202,10 +216,10 @@ class Session:
             return Report()
         _open.remove(self)
         monitor = self.monitor
-        if monitor and not monitor.evidence.lines.is_watching() and monitor.slept:
-            text = "lines that first ran while the recorder slept (another tool holds the tracer)"
+        if monitor and not monitor.evidence.lines.is_watching() and monitor.evidence.slept:
+            text = "lines that first ran while the recorder slept (gradsan did not hold the tracer)"
             self.results.unobserved[text] = None
-        self.abandon()
+        self._stop()
         if monitor and not self.cut_short:  # What a crash cut short proves nothing.
             monitor.finish()
         self._collect_children()
@@ -217,6 +231,7 @@ class Session:
         self._print_ending(report)
         if outer := current():
             outer.resume_after(self, report)
+        self._signals.undo()
         return report
 
     def resume_after(self, inner: Session, report: Report) -> None:

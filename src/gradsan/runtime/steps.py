@@ -19,7 +19,6 @@ class Steps:
         self._log = log
         self._count = self.passes = 0
         self._skims_left = 0
-        self.new_nodes = 0  # Made between the last two passes.
         self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
         self._clock = 0
         self._in_step: set[Site | None] = set()
@@ -72,13 +71,13 @@ class Steps:
             self._count += 1
         self._in_step.add(site)
         clock = internals.clock()
-        self.new_nodes, self._clock = clock - self._clock, clock
+        new_nodes, self._clock = clock - self._clock, clock
         self.passes += 1
         record = Pass(self.passes, self._count, site, clock, retains, accumulates)
         self._log.passes.append(record)
         self._skims_left = min(self.passes // _SKIM_SHARE, _MOST_SKIMS)
-        self.is_novel = (site, self.new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
+        self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
         if self.is_novel:
-            self._sizes.add((site, self.new_nodes))
-            self._familiar[self.new_nodes] = None if self.new_nodes in self._familiar else record
+            self._sizes.add((site, new_nodes))
+            self._familiar[new_nodes] = None if new_nodes in self._familiar else record
         return record

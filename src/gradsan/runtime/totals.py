@@ -49,6 +49,9 @@ class Totals:
             leaf.uses += 1
         if not op.leaves or op.site is None or op.site.reached or operand is None:
             return
+        # Autocast's casts make nodes with gradients off, and a checkpoint runs its forward again.
+        if not op.recording or internals.in_backward():
+            return
         leaf = op.leaves[-1]
         self.most_uses = max(self.most_uses, leaf.uses)
         if self.most_uses >= self._pile:

@@ -55,6 +55,7 @@ def _page(report: Report, shown: int, embedded: bool) -> str:
         findings=findings,
         drawn=with_graph[:_MOST_GRAPHS],
         embedded=embedded,
+        partial=words.PARTIAL,
         style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -86,6 +87,6 @@ def _environment() -> Environment:
         size=words.size,
         counted=words.counted,
         spans=terminal.spans,
-        tally=terminal.tally,
+        verdict=terminal.verdict,
     )
     return environment

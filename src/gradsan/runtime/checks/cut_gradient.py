@@ -10,7 +10,7 @@ from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
 from gradsan.runtime import absent, cuts, holders
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL, at
+from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import UNSEEN, Leaf, Op
 from gradsan.runtime.lineage import Cut, Lineage
 from gradsan.runtime.source import syntax
@@ -51,7 +51,7 @@ def _no_graph(crash: Crash) -> Finding:
     loss = crash.name(crash.roots[0]) if known else "loss"
     here = crash.here("finds no graph", "backward")
     if root is None or (root.name == UNSEEN and not evidence.log.escapes):
-        return crash.unexplained(RULE, f"`{loss}` has no graph", RECORD_ALL)
+        return crash.unexplained(RULE, f"`{loss}` has no graph")
     lineage = Lineage(evidence.log, root)
     owners = evidence.registry.owners()
     for op in lineage.parents:
@@ -139,7 +139,7 @@ def _unreached(
     evidence, here = crash.evidence, crash.here("needs its gradient")
     message, notes = f"no gradient reaches `{name}`", [note] if note else []
     if root is None:
-        return crash.unexplained(RULE, message, RECORD_ALL)
+        return crash.unexplained(RULE, message)
     lineage = Lineage(evidence.log, root)
     found = lineage.cuts()
     cut = cuts.first_cut_of(found, [leaf]) if leaf else None

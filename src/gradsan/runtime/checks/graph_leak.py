@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 from torch import nn
 
@@ -23,6 +25,12 @@ _FEWEST = 8  # Graphs of this many steps count if their number is still growing 
 _CERTAIN = 48
 _LOOKS = (_FEWEST + 1, 14, 24, _CERTAIN, 100, 200, 400)
 _MOST_LOOKS = 16
+_SMALL = 10_000_000  # Bytes.
+_DETACH = "store `.item()` of a number, or `.detach()` of a tensor"
+_SHARED = (
+    "this line also serves training, so leave it: put the call that does not train under "
+    "`with torch.no_grad():`"
+)
 _ACCUMULATIONS = ("add", "add_", "cat", "__setitem__")
 
 
@@ -112,6 +120,7 @@ class Piles(Watcher):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._looks = 0
+        self._longest: dict[Site, int] = {}  # By the site that adds to a pile, in forwards.
 
     def piling(self) -> None:
         evidence = self.evidence
@@ -125,13 +134,31 @@ class Piles(Watcher):
         candidates = hoards.find(evidence, holdings)
         found = hoards.ranked([hoard for hoard in candidates if self._is_pile(hoard, evaluating)])
         site = found[0].newest.site if found else None
-        if site and self.confirmed(site, 1) and (finding := _finding(evidence, found, "forward")):
+        if site is None:
+            return
+        self._longest[site] = max(found[0].span, self._longest.get(site, 0))
+        if self.confirmed(site, 1) and (finding := _finding(evidence, found, "forward")):
+            store, local = found[0].store(evidence), _dies_on_return(found[0])
             evidence.watch_next_pass = True
             evidence.results.suspect(
                 finding,
-                lambda: not site.reached and evidence.recorder.saw_every_graph,
+                lambda: not site.reached and evidence.uses.whole,
                 evidence.step,
+                revise=partial(self._revised, site, store or site.place, local),
             )
+
+    def _revised(self, site: Site, store: Place, local: bool, finding: Finding) -> Finding:
+        """By now it is known how large the pile grew, and what else its lines are used for."""
+        evidence, count = self.evidence, self._longest[site]
+        if local and count < 2 * _FEWEST and count * finding.figures["bytes_per_step"] < _SMALL:
+            notes = (*finding.notes, "they are few, and held by a function's own variable")
+            finding = replace(finding, severity="note", notes=notes)
+        beside = (call for call in site.calls if call.place.scope is store.scope)
+        if evidence.uses.has(next(beside, site.outside_modules().calls[0])):
+            return replace(finding, kind="shared-no-backward", help=(_SHARED,))
+        if not evidence.is_loop_idle(store):
+            return replace(finding, kind=finding.kind.removesuffix("-no-backward"), help=(_DETACH,))
+        return finding
 
     def _is_pile(self, hoard: Hoard, evaluating: bool) -> bool:
         log = self.evidence.log
@@ -160,6 +187,14 @@ class Piles(Watcher):
         return any(op.end > op.start and op.tick < ops[-3].tick for op in older)
 
 
+def _dies_on_return(hoard: Hoard) -> bool:
+    """Whether the holder is a function's own variable, and not one that it was given."""
+    holder = hoard.holder
+    code = holder.frame and holder.frame.f_code
+    given = code.co_argcount + code.co_kwonlyargcount if code else 0
+    return code is not None and holder.step in code.co_varnames[given:]
+
+
 def _is_one_a_model(evidence: Evidence, hoard: Hoard) -> bool:
     """Each of several models keeps its own last graph, which is not a graph for every step."""
     by_step = list({op.generation: op for _, op in hoard.members}.values())[-2:]
@@ -179,7 +214,7 @@ def _finding(
     cost, name = hoards.cost(evidence, walk, hoard.span), hoard.holder.name
     shown = graph.walk(hoard.tensors()[-3:], 4 * cost.nodes + 4, passively=True)
     evidence.explain_graph(walk)
-    advice = "store `.item()` of a number, or `.detach()` of a tensor"
+    advice = _DETACH
     notes = [str(cost)]
     if unit == "forward":
         advice = f"run this loop under `with torch.no_grad():`, or {advice}"

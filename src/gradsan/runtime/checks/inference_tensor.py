@@ -2,7 +2,6 @@
 
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL
 from gradsan.runtime.source import flow, syntax
 from gradsan.runtime.source.sites import Place
 
@@ -22,9 +21,7 @@ def diagnose(crash: Crash) -> Finding | None:
     site = block and block.born.site
     switch = site and syntax.gradient_switch(site)
     if block is None or site is None or not (switch or not block.born.recording):
-        return crash.unexplained(
-            RULE, "a tensor from inference mode is used in training", RECORD_ALL
-        )
+        return crash.unexplained(RULE, "a tensor from inference mode is used in training")
     # The frames of a module called inside the block are not at fault; the line in the block is.
     inside = [i for i, call in enumerate(site.calls) if switch and call.place.scope is switch.scope]
     within = {call.place.scope for call in site.calls[: inside[0] if inside else None]}

@@ -12,7 +12,7 @@ from gradsan.findings.model import Finding, Location
 from gradsan.runtime import absent
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL, at
+from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import UNSEEN, Leaf, Op
 from gradsan.runtime.lineage import Lineage
 from gradsan.runtime.source import syntax
@@ -81,7 +81,7 @@ def diagnose(crash: Crash) -> Finding | None:
 
 def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
     if made is None or made.site is None or made.name == UNSEEN:
-        return crash.unexplained(RULE, "the tensor to be trained is not a leaf", RECORD_ALL)
+        return crash.unexplained(RULE, "the tensor to be trained is not a leaf")
     name = syntax.result_name(made.site.place)
     related: list[Location | None] = [crash.here(symptom)]
     parents = crash.evidence.log.inputs(made)

@@ -68,9 +68,15 @@ _MASKS = frozenset(
 def _is_bad(tensor: Tensor | None) -> bool:
     if tensor is None or not internals.has_values(tensor):
         return False
-    tensor = tensor.detach() if tensor.requires_grad else tensor
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return False
+    tensor = internals.for_arithmetic(tensor)
     total = (tensor.sum() if tensor.dim() else tensor).item()
     return total * 0 != 0 and not tensor.isfinite().all()
+
+
+def _is_zero_at_bad(given: Tensor, made: Tensor) -> bool:
+    return not internals.for_arithmetic(given)[~internals.for_arithmetic(made).isfinite()].any()
 
 
 def _is_singular(node: Node) -> bool:
@@ -80,6 +86,10 @@ def _is_singular(node: Node) -> bool:
         divisors = (t for slot, _, found in graph.saved(node) if slot == "other" for t in found)
         return any(divisor.dim() or divisor.requires_grad for divisor in divisors)
     return name in _SINGULAR and not (exponent is not None and exponent >= 1 and exponent % 1 == 0)
+
+
+def _is_weight(leaf: Leaf) -> bool:
+    return bool(leaf.parameter or leaf.stepper or leaf.updates)
 
 
 def _may_spoil(node: Node) -> bool:
@@ -95,6 +105,7 @@ class _Trace:
     makers: dict[int, bool]  # Nodes that made a bad value, and whether only out of zeros.
     spoilt: dict[int, bool]  # Whether each watched node passed one on.
     watched: set[int]
+    followed: set[int]  # These are watched, and so is all that is below them.
     origin: int | None = None  # Where the forward first had a bad value.
 
 
@@ -115,15 +126,19 @@ class NanGradients(Watcher):
         if self._over or not all(map(internals.has_values, backward.roots)):
             return
         bad_loss = any(map(_is_bad, backward.roots))
-        if bad_loss and any(map(_is_bad, backward.leaves.values())):
+        # A leaf that no update has ever changed is data, in which NaN may mean a missing value.
+        weights = (t for leaf, t in backward.leaves.items() if self._pending or _is_weight(leaf))
+        if bad_loss and any(map(_is_bad, weights)):
             self._report(self._pending or self._suspects(backward))
             if self._over:
                 return
         walk = backward.walk
-        trace = self._trace = _Trace(walk, {}, {}, set())
+        trace = self._trace = _Trace(walk, {}, {}, set(), set())
         backward.cleanups.append(lambda: setattr(self, "_trace", None))
         if bad_loss:
             trace.origin = _forward_origin(walk)
+        if internals.compiles_backward():
+            return
         # Tame operations spoil a gradient only with a bad input, such as a NaN in masked data.
         affordable = len(walk.nodes) < _FEW_NODES
         first = self.confirmed(backward.record.site, 1) and affordable
@@ -160,11 +175,11 @@ class NanGradients(Watcher):
                     return
                 first = given[0]
                 alike = first is not None and first.shape == bad.shape
-                trace.makers[number] = (
-                    alike and first is not None and not first[~bad.isfinite()].any()
-                )
+                trace.makers[number] = alike and first is not None and _is_zero_at_bad(first, bad)
             # From here on every node is watched, since a mask further on may drop the bad values.
-            for other in trace.walk.below([number]) - trace.watched:
+            below = trace.walk.below([number], beyond=trace.followed)
+            trace.followed |= below
+            for other in below - trace.watched:
                 self._watch(backward, trace, other)
         except Exception as error:  # This runs inside the user's backward, which it must not end.
             self._fault = error
@@ -282,7 +297,7 @@ class NanGradients(Watcher):
         return evidence.finding(
             RULE,
             "warning",
-            f"the weights became NaN or infinite shortly before step {backward.record.step}",
+            f"the weights are NaN or infinite by step {backward.record.step}",
             cause,
             labels[0] if labels else "no operation here has an infinite slope",
             related=[
@@ -291,7 +306,7 @@ class NanGradients(Watcher):
             ],
             kind="suspects",
             help=(advice,),
-            notes=() if evidence.record_all else (RECORD_ALL,),
+            notes=(RECORD_ALL,) * evidence.slept,
         )
 
 
@@ -311,7 +326,7 @@ def _forward_origin(walk: graph.Walk) -> int | None:
     """With a bad loss: the singular operation nearest before the first saved NaN, or infinity."""
     for test in (torch.isnan, torch.isinf):
         for number, node in reversed(walk.nodes.items()):
-            if any(_is_bad(tensor) and test(tensor).any() for tensor in graph.held(node)):
+            if any(test(internals.for_arithmetic(t)).any() for t in graph.held(node) if _is_bad(t)):
                 waiting = deque([(number, 0)])
                 best = None
                 while waiting:
@@ -331,7 +346,7 @@ def _forward_origin(walk: graph.Walk) -> int | None:
 def _gives_bad(node: Node) -> bool:
     """Whether the node's saved values lie outside its operation's domain."""
     name = graph.operation(node)
-    values = [tensor.detach() for tensor in graph.held(node) if internals.has_values(tensor)]
+    values = [internals.for_arithmetic(t) for t in graph.held(node) if internals.has_values(t)]
     if not values:
         return False
     if name.startswith("log") or name in ("acos", "asin", "atanh", "acosh"):

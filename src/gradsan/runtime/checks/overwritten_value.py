@@ -14,7 +14,7 @@ from gradsan.findings.words import listed
 from gradsan.runtime import graph, holders, sketch
 from gradsan.runtime.checks import stale_graph
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL, at, doubts
+from gradsan.runtime.evidence import at, doubts
 from gradsan.runtime.facts import STEP, Block, Op
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.registry import parameters_of
@@ -39,10 +39,7 @@ def diagnose(crash: Crash) -> Finding | None:
     message = "a value saved for backward was changed in place"
     saver = crash.op_of(broken[0]) if broken else None
     if saver is None or saver.site is None:
-        reason = (
-            RECORD_ALL if walk.whole else f"only the newest {len(walk.nodes):,} nodes were searched"
-        )
-        return crash.unexplained(RULE, message, reason)
+        return crash.unexplained(RULE, message)
     return _unseen_write(crash, broken[0], saver, saver.site)
 
 
@@ -72,7 +69,9 @@ def _unseen_write(crash: Crash, number: int, saver: Op, saved: Site) -> Finding:
             )
     names = tuple(holding.name for holding in victims[:1] if len(victims) == 1)
     recorded = crash.evidence.log.maker_of_node(number) is not None
-    reason = "it was made by code that gradsan cannot see" if recorded else RECORD_ALL
+    reason = (
+        "it was made by code that gradsan cannot see" if recorded else crash.evidence.why_unseen
+    )
     return crash.finding(
         RULE,
         f"{listed(names) if names else 'a value'} was changed in place after `{operation}` saved "
@@ -219,7 +218,9 @@ def _explain(
         advice = _out_of_place(site.place, name or "x", write)
     if guess:
         label = "probably " + label
-        notes.insert(0, f"this is the likely write, from an earlier step: {RECORD_ALL}")
+        notes.insert(
+            0, f"this is the likely write, from an earlier step: {crash.evidence.why_unseen}"
+        )
     return crash.finding(
         RULE,
         message,

@@ -10,7 +10,7 @@ from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
 from gradsan.runtime import graph, sketch
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL, at, doubts
+from gradsan.runtime.evidence import at, doubts
 from gradsan.runtime.facts import Leaf, Op, Pass
 from gradsan.runtime.source import flow, syntax
 from gradsan.runtime.source.sites import Place, Site
@@ -148,12 +148,7 @@ def diagnose(crash: Crash) -> Finding | None:
     finding = reuse and (across_steps(reuse) or _within_step(reuse))
     if finding:
         return finding
-    reason = (
-        RECORD_ALL if walk.whole else f"only the newest {len(walk.nodes):,} nodes were searched"
-    )
-    if crash.evidence.record_all and walk.whole:
-        reason = "the first backward, or the making of that graph, was out of the recorder's sight"
-    return crash.unexplained(RULE, "this backward reaches a graph that was already freed", reason)
+    return crash.unexplained(RULE, "this backward reaches a graph that was already freed")
 
 
 def _walked_before(crash: Crash) -> set[int]:

@@ -3,14 +3,15 @@
 from gradsan.findings.words import size
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import Evidence
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Site
+from gradsan.runtime.source import flow, syntax
+from gradsan.runtime.source.sites import Call, Place, Site
 
 RULE = "unused-graph"
-
-
-def _key(site: Site) -> tuple[object, ...]:
-    return tuple((call.code, call.offset) for call in site.outside_modules().calls)
+_NO_GRAD = "run it under `with torch.no_grad():`; `.eval()` alone does not do that"
+_APART = (
+    "move it to a line of its own, under `with torch.no_grad():`; the rest of this statement needs "
+    "gradients"
+)
 
 
 class UnusedGraphs(Watcher):
@@ -24,34 +25,61 @@ class UnusedGraphs(Watcher):
         self._trained = True
 
     def finish(self) -> None:
-        evidence, recorder = self.evidence, self.evidence.recorder
-        if not recorder.saw_every_graph or (evidence.step and not self._trained):
+        evidence = self.evidence
+        if not evidence.uses.whole or (evidence.step and not self._trained):
             return
-        reached = {_key(site) for site in recorder.totals.forwards if site.reached}
-        unused: dict[tuple[object, ...], list[Site]] = {}
-        for site in recorder.totals.forwards:
-            if _key(site) not in reached:
-                unused.setdefault(_key(site), []).append(site)
-        for sites in unused.values():
-            call = sites[0].outside_modules()
-            count = min(recorder.totals.forwards[site].calls for site in sites)
-            each = sum(recorder.totals.forwards[site].bytes for site in sites) // count
-            if count < 2 or evidence.explained.intersection(sites):
-                continue
-            name = syntax.spelled(call.place.node)
-            evidence.results.add(
-                evidence.finding(
-                    RULE,
-                    "note",
-                    f"`{name}` builds a graph that no backward uses: about {size(each)} of layer "
-                    f"outputs for each call",
-                    call,
-                    "runs with gradients on",
-                    kind="forward",
-                    step=None,
-                    figures={"calls": count, "bytes": each},
-                    help=(
-                        "run it under `with torch.no_grad():`; `.eval()` alone does not do that",
-                    ),
-                )
+        unused: dict[object, tuple[Site, list[Site]]] = {}
+        for site in evidence.recorder.totals.forwards:
+            if call := self._idle_call(site):
+                unused.setdefault(_key(call.calls[0]), (call, []))[1].append(site)
+        for call, sites in unused.values():
+            if not evidence.explained.intersection(sites) and not self._may_be_used(sites):
+                self._report(call, sites)
+
+    def _idle_call(self, site: Site) -> Site | None:
+        """The innermost call of the model that serves no backward, from wherever it is reached.
+        A method that both acts and trains has none, but the line that only acts is one."""
+        outer = site.outside_modules()
+        idle = (i for i, call in enumerate(outer.calls) if not self.evidence.uses.has(call))
+        return next(map(outer.above, idle), None)
+
+    def _may_be_used(self, sites: list[Site]) -> bool:
+        """In a step that was not recorded."""
+        evidence, uses = self.evidence, self.evidence.uses
+        if any(evidence.recorder.totals.forwards[site].leaf in uses.unseen for site in sites):
+            return True
+        pairs = ((site.outside_modules(), backward) for site in sites for backward in uses.passes)
+        return evidence.slept and any(flow.reaches(*pair, with_history=True) for pair in pairs)
+
+    def _report(self, call: Site, sites: list[Site]) -> None:
+        evidence, forwards = self.evidence, self.evidence.recorder.totals.forwards
+        count = min(forwards[site].calls for site in sites)
+        if count < 2:
+            return
+        each = sum(forwards[site].bytes for site in sites) // count
+        name, kind = syntax.spelled(call.place.node), self._kind(call.place)
+        evidence.results.add(
+            evidence.finding(
+                RULE,
+                "note",
+                f"`{name}` builds a graph that no {'recorded ' * evidence.slept}backward uses: "
+                f"about {size(each)} of layer outputs for each call",
+                call,
+                "runs with gradients on",
+                kind=kind,
+                step=None,
+                figures={"calls": count, "bytes": each},
+                help=(_APART if kind == "shared" else _NO_GRAD,),
             )
+        )
+
+    def _kind(self, place: Place) -> str:
+        """What can do without gradients: the call's loop, its statement, or neither."""
+        statement = place.statement
+        if statement is None or self.evidence.uses.any_in(place, statement):
+            return "shared"
+        return "forward" if self.evidence.is_loop_idle(place) else "statement"
+
+
+def _key(call: Call) -> object:
+    return call.code, call.offset

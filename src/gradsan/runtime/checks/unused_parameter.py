@@ -8,7 +8,7 @@ from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
 from gradsan.runtime import cuts
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import RECORD_ALL, at
+from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Leaf, Pass
 from gradsan.runtime.lineage import Lineage, leaves_above
 
@@ -69,7 +69,7 @@ def diagnose(crash: Crash) -> Finding | None:
         kind=kind,
         names=names,
         help=(_SOMETIMES if any(leaf.passes for leaf in idle) else _REMOVE,),
-        notes=() if recorded else (RECORD_ALL,),
+        notes=() if recorded else (evidence.why_unseen,),
     )
 
 

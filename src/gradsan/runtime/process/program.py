@@ -40,6 +40,11 @@ class Program:
         if self.is_module:
             return None
         if os.path.exists(self.target):
+            if self.target.lower().endswith(".ipynb"):  # Its JSON may be valid, idle Python.
+                raise CannotRun(
+                    f"cannot run {self.target}, which is a notebook: put `%load_ext gradsan` in "
+                    "its first cell, or read it with `gradsan check`"
+                )
             return Path(self.target)
         found = shutil.which(self.target)
         if found is None:

@@ -5,9 +5,10 @@ which links a number that left torch (`.item()`, NumPy) to the place where it ca
 """
 
 import ast
-from collections.abc import Iterator
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
 from gradsan.runtime.source.sites import Function, Place, Site
 from gradsan.runtime.source.syntax import (
@@ -21,8 +22,11 @@ from gradsan.runtime.source.syntax import (
     unsubscripted,
 )
 
+_FURTHEST = 500  # Statements of one function through which a value is followed.
+_START = attrgetter("lineno", "col_offset")
 _OFTEN_THE_SAME_TENSOR = frozenset({"to", "cpu", "cuda", "contiguous", "float"})
 _NOT_THE_VALUES = frozenset({"shape", "size", "dtype", "device", "ndim", "len"})
+_NOT_THE_HISTORY = _NOT_THE_VALUES | {"detach", "data", "item", "tolist", "argmax", "sample"}
 
 
 @dataclass
@@ -33,12 +37,18 @@ class Hop:
     shared: bool  # And that container is not one of the function's own variables.
 
 
-def _from(place: Place) -> Iterator[ast.stmt]:
+def _from(place: Place) -> list[ast.stmt]:
     """The statement at `place` and those after it in its function."""
     first, scope = place.statement, place.scope
-    if first is not None and scope is not None:
-        start = (first.lineno, first.col_offset)
-        yield from (s for s in statements(scope) if (s.lineno, s.col_offset) >= start)
+    if first is None or scope is None:
+        return []
+    start = bisect_left(_body(scope), _START(first), key=_START)
+    return _body(scope)[start : start + _FURTHEST]
+
+
+@lru_cache(maxsize=256)
+def _body(scope: ast.AST) -> list[ast.stmt]:
+    return list(statements(scope))
 
 
 def _position(node: ast.AST | None, origin: ast.AST | None, names: set[str]) -> list[int] | None:
@@ -127,38 +137,66 @@ def carrier(site: Site) -> Hop | None:
     return next(iter(attributes[:1] or fed_back[-1:] or lasting[:1] or found[-1:]), None)
 
 
-def _mentions(node: ast.AST, origin: ast.AST | None, names: set[str]) -> bool:
+def _mentions(node: ast.AST, origin: ast.AST | None, names: set[str], ends: frozenset[str]) -> bool:
     if node is origin or dotted(node) in names:
         return True
     if isinstance(node, ast.Attribute) and f".{node.attr}" in names:
         return True
-    if isinstance(node, (ast.Attribute, ast.Call)) and called(node) in _NOT_THE_VALUES:
+    if isinstance(node, (ast.Attribute, ast.Call)) and called(node) in ends:
         return False
-    return any(_mentions(child, origin, names) for child in ast.iter_child_nodes(node))
+    return any(_mentions(child, origin, names, ends) for child in ast.iter_child_nodes(node))
+
+
+@dataclass(frozen=True)
+class _Store:
+    """What a statement does to names, worked out once."""
+
+    value: ast.AST
+    parts: frozenset[object]  # The value's nodes, and the names by which it could be followed.
+    receivers: frozenset[str]
+    replaced: frozenset[str]
+
+
+@lru_cache(maxsize=1 << 15)
+def _store(statement: ast.stmt) -> _Store | None:
+    value = getattr(statement, "iter" if isinstance(statement, ast.For) else "value", None)
+    if value is None:
+        return None
+    stored = flattened(statement.target) if isinstance(statement, ast.For) else stored_in(statement)
+    plain = statement.targets if isinstance(statement, ast.Assign) else []
+    nodes = list(ast.walk(value))
+    return _Store(
+        value,
+        frozenset([*nodes, *filter(None, map(_key, nodes))]),
+        frozenset(_key(unsubscripted(target)) for target in stored),
+        frozenset(target.id for target in plain if isinstance(target, ast.Name)),
+    )
+
+
+def _key(node: ast.AST) -> str:
+    return f".{node.attr}" if isinstance(node, ast.Attribute) else dotted(node) or ""
 
 
 def _spread(
-    body: Iterator[ast.stmt], origin: ast.AST | None, names: set[str], until: ast.AST | None
+    body: list[ast.stmt],
+    origin: ast.AST | None,
+    names: set[str],
+    until: ast.AST | None,
+    ends: frozenset[str],
 ) -> bool:
     """Add to `names` what is computed from them or `origin`. True if such a value is returned."""
     returns = False
     for statement in body:
         if statement is until:
             break
-        loops = isinstance(statement, ast.For)
-        value = getattr(statement, "iter" if loops else "value", None)
-        if value is None:
+        if (store := _store(statement)) is None:
             continue
-        stored = list(flattened(statement.target)) if isinstance(statement, ast.For) else None
-        receivers = [unsubscripted(target) for target in stored or stored_in(statement)]
-        keys = {
-            f".{r.attr}" if isinstance(r, ast.Attribute) else dotted(r) or "" for r in receivers
-        }
-        if statement is origin or _mentions(value, origin, names):
-            names |= keys
-            returns |= isinstance(statement, ast.Return) or isinstance(value, ast.Yield)
-        elif isinstance(statement, ast.Assign):
-            names -= {target.id for target in statement.targets if isinstance(target, ast.Name)}
+        near = origin in store.parts or not store.parts.isdisjoint(names)
+        if statement is origin or (near and _mentions(store.value, origin, names, ends)):
+            names |= store.receivers
+            returns |= isinstance(statement, ast.Return) or isinstance(store.value, ast.Yield)
+        else:
+            names -= store.replaced
     return returns
 
 
@@ -174,8 +212,9 @@ def _without_comprehensions(site: Site) -> list[Place]:
 
 
 @lru_cache(maxsize=4096)
-def reaches(source: Site, target: Site) -> bool:
+def reaches(source: Site, target: Site, with_history: bool = False) -> bool:
     """Whether the expression at `target` uses something computed from the value at `source`."""
+    ends = _NOT_THE_HISTORY if with_history else _NOT_THE_VALUES
     up, down = _without_comprehensions(source), _without_comprehensions(target)
     while len(up) > 1 and len(down) > 1 and up[-1].node is down[-1].node:
         up.pop()
@@ -183,23 +222,29 @@ def reaches(source: Site, target: Site) -> bool:
     names: set[str] = set()
     flows = True
     for place in up[:-1]:
-        flows = _spread(_from(place), place.node if flows else None, names, None)
+        flows = _spread(_from(place), place.node if flows else None, names, None, ends)
         names = {name for name in names if name.startswith(".")}
     origin = up[-1].node if flows else None
     if up[-1].scope is down[-1].scope:
-        _spread(_from(up[-1]), origin, names, down[-1].statement)
+        _spread(_from(up[-1]), origin, names, down[-1].statement, ends)
+        if with_history and down[-1].line < up[-1].line and (scope := up[-1].scope):
+            _spread(_body(scope), origin, names, down[-1].statement, ends)  # The next turn.
     for outer, inner in zip(down[:0:-1], down[-2::-1], strict=True):
-        names = _passed(outer.node, inner.scope, origin, names)
+        names = _passed(outer.node, inner.scope, origin, names, ends)
         if inner.scope is not None:
-            _spread(statements(inner.scope), None, names, inner.statement)
+            _spread(_body(inner.scope), None, names, inner.statement, ends)
     node = down[0].node
     if node in targets(down[0].statement):  # A write into a slice uses its whole statement.
         node = down[0].statement
-    return node is not None and _mentions(node, origin, names)
+    return node is not None and _mentions(node, origin, names, ends)
 
 
 def _passed(
-    call: ast.AST | None, function: ast.AST | None, origin: ast.AST | None, names: set[str]
+    call: ast.AST | None,
+    function: ast.AST | None,
+    origin: ast.AST | None,
+    names: set[str],
+    ends: frozenset[str],
 ) -> set[str]:
     """The followed names inside `function`, given those at its call."""
     inside = {name for name in names if name.startswith(".")}
@@ -207,5 +252,5 @@ def _passed(
         parameters = [p.arg for p in function.args.args if p.arg not in ("self", "cls")]
         arguments = [*zip(parameters, call.args, strict=False)]
         arguments += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
-        inside |= {name for name, value in arguments if _mentions(value, origin, names)}
+        inside |= {name for name, value in arguments if _mentions(value, origin, names, ends)}
     return inside

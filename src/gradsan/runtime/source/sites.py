@@ -16,6 +16,7 @@ from gradsan.runtime.source.texts import Owner, Text, Texts
 RELAY = "<gradsan relay>"  # The name of frames that only borrow a caller's file and line.
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_SITES = 20_000
+_RECURSION = 8  # A chain of calls ends where one function has appeared so often.
 _USER, _FRAMEWORK = Owner.USER, Owner.FRAMEWORK
 N = TypeVar("N", bound=ast.AST)
 
@@ -91,8 +92,7 @@ class Call:
 
     @cached_property
     def place(self) -> Place:
-        positions = itertools.islice(self.code.co_positions(), self.offset // 2, None)
-        line, end_line, _, end_column = span = next(positions, (None,) * 4)
+        line, end_line, _, end_column = span = self.text.positions(self.code)[self.offset // 2]
         ending = [
             n for n in self.text.by_last_line.get(end_line, ()) if n.end_col_offset == end_column
         ]
@@ -161,6 +161,8 @@ class Sites:
             code = frame.f_code
             owner = owners.get(code.co_filename) or self.texts.owner(code.co_filename)
             if owner is _USER and code.co_name is not RELAY:
+                if len(frames) >= _RECURSION and key.count(id(code)) >= _RECURSION:
+                    break
                 key += id(code), frame.f_lasti
                 frames.append(frame)
             elif not frames:

@@ -9,7 +9,7 @@ import site
 import sysconfig
 import tokenize
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,8 @@ from types import CodeType, FrameType
 
 import gradsan
 from gradsan import compiling
+
+Span = tuple[int | None, int | None, int | None, int | None]
 
 
 class Owner(Enum):
@@ -30,6 +32,7 @@ class Text:
     path: str  # As shown to the user.
     lines: list[str]
     cell: int | None = None
+    _positions: dict[int, tuple[CodeType, list[Span]]] = field(default_factory=dict)
 
     @cached_property
     def tree(self) -> ast.Module | None:
@@ -52,6 +55,12 @@ class Text:
             if isinstance(node, (ast.expr, ast.stmt)):
                 found.setdefault(node.end_lineno, []).append(node)
         return found
+
+    def positions(self, code: CodeType) -> list[Span]:
+        """The lines and columns of each instruction. Python reads them from the start only."""
+        if id(code) not in self._positions:
+            self._positions[id(code)] = code, list(code.co_positions())
+        return self._positions[id(code)][1]
 
     def line(self, number: int) -> str:
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
