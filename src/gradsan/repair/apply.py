@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from gradsan.errors import GradsanError
-from gradsan.files import write_atomically
+from gradsan.files import rewrite
 from gradsan.findings.model import Edit
 from gradsan.static.sources import Source, read, split_lines
 
@@ -39,7 +39,7 @@ class Patch:
         return "".join(parts)
 
     def write(self) -> None:
-        """Replace the file in one step, unless it is patched already. Refuse any other content."""
+        """Change the file, unless it is patched already. Refuse any other content."""
         path = self.before.path
         now = read(path).data
         if now == self.after.data:
@@ -49,7 +49,7 @@ class Patch:
         if not os.access(path, os.W_OK):  # Renaming over it would succeed all the same.
             raise GradsanError(f"cannot write {path}: it is read-only")
         try:
-            write_atomically(Path(path), self.after.data)
+            rewrite(Path(path), self.after.data)
         except OSError as error:
             raise GradsanError(f"cannot write {path}: {error.strerror}") from None
 
