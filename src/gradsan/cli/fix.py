@@ -1,6 +1,7 @@
 """`gradsan fix`: patch a program's autograd bugs, and prove the patch by running it."""
 
 import argparse
+import contextlib
 import math
 import os
 import signal
@@ -12,17 +13,16 @@ from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
 from gradsan.output.terminal import plain, show, tally
+from gradsan.repair import consent, proof
 from gradsan.repair.apply import Patch
 from gradsan.repair.search import Failure, Search, State
-from gradsan.repair.trial.plan import Outcome
+from gradsan.repair.trial.plan import Level, Outcome, well_past
 from gradsan.repair.trial.runner import Runner
 from gradsan.runtime.options import checked_options
 from gradsan.static.sources import read
 
-_NOTICE = """\
-gradsan: this runs {script} now, and again for each patch, each time for up to {limit:g} s.
-What it writes through `open`, `torch.save` and renames is diverted and thrown away. These cannot
-be diverted: the network, databases, programs other than Python, other compiled libraries' files."""
+_ENOUGH_STEPS = well_past(None)  # As many as a proof takes. The checks wait for repeats.
+_MORE_TIME = "raise --time-limit, or pass arguments that make the program shorter"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,11 +53,16 @@ def execute(options: argparse.Namespace) -> int:
     checked_options(folder=Path(words[0]).parent)
     for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that the trial is ended too.
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    _say(_NOTICE.format(script=plain(words[0]), limit=options.time_limit))
+    notice = consent.notice(runner.level, plain(words[0]), options.time_limit)
+    _say(notice)
+    if runner.level == "diversion" and not consent.is_given(notice):
+        raise GradsanError(f"{words[0]} was not run")
 
     first = runner.run()
-    if not first.findings and first.ending in ("crashed", "killed"):
-        raise GradsanError(f"no autograd bug was found, but {words[0]} {_ending(first)}")
+    if not reaches(first.findings, "warning") and (doubt := _no_verdict(first, words[0])):
+        if first.findings:
+            _print([_heading(note) for note in first.findings])
+        raise GradsanError(doubt)
     state, failures = search.repair(State(first))
     patches = search.patches(state)
     if patches:
@@ -67,8 +72,26 @@ def execute(options: argparse.Namespace) -> int:
         _explain(failure, search, state)
     if options.write:
         _write(patches)
-    _print([_summary(state, patches, options.write)])
+    unobserved = [f"not observed: {text}" for text in state.outcome.report.unobserved]
+    _print([*unobserved, _summary(state, patches, options.write, runner.level)])
     return int(reaches(state.outcome.findings, "warning"))
+
+
+def _no_verdict(first: Outcome, script: str) -> str:
+    """Why a first trial with no error or warning does not show that there is none."""
+    if first.refused:
+        return f"no verdict on {script}: {proof.refusal(first)}"
+    if first.ending == "stopped" and first.steps < _ENOUGH_STEPS:
+        return (
+            f"no verdict on {script}: it ran out of time after {counted(first.steps, 'step')}, and "
+            f"the checks need {_ENOUGH_STEPS}; {_MORE_TIME}"
+        )
+    if first.overran:
+        return f"no verdict on {script}: {first.error} and was killed; {_MORE_TIME}"
+    if first.ending in ("crashed", "killed"):
+        found = "no error or warning" if first.findings else "no autograd bug"
+        return f"{found} was found, but {script} {_ending(first)}"
+    return ""
 
 
 def _as_findings_name(script: str) -> str:
@@ -95,9 +118,10 @@ def _print_diff(patches: Sequence[Patch]) -> None:
 
 def _ending(outcome: Outcome) -> str:
     steps = counted(outcome.steps, "step")
+    guard = f", when gradsan refused a write ({outcome.refused})" * bool(outcome.refused)
     return {
         "finished": f"ran to its end, {steps}",
-        "stopped": f"was stopped after {steps}",
+        "stopped": f"was stopped after {steps}{guard}",
         "crashed": f"failed{f' in step {outcome.steps:,}' * bool(outcome.steps)}: {outcome.error}",
         "killed": f"did not end: {outcome.error}",
     }[outcome.ending]
@@ -135,22 +159,36 @@ def _explain(failure: Failure, search: Search, state: State) -> None:
 
 
 def _write(patches: Sequence[Patch]) -> None:
-    """All the files or, if one has changed, none."""
+    """All the files or, if one has changed or cannot be written, none."""
     for patch in patches:
         if read(patch.before.path).data not in (patch.before.data, patch.after.data):
             raise GradsanError(
-                f"{patch.before.path} has changed since it was read, so nothing was written"
+                f"{patch.before.path} has changed since it was read, so the patch was not applied"
             )
-    for patch in patches:
-        patch.write()
+    with contextlib.ExitStack() as undo:
+        for patch in patches:
+            patch.write()
+            undo.callback(Patch(patch.after, patch.before).write)
+        undo.pop_all()
 
 
-def _summary(state: State, patches: Sequence[Patch], written: bool) -> str:
+def _summary(state: State, patches: Sequence[Patch], written: bool, level: Level) -> str:
     if not patches and not state.outcome.findings:
-        return f"gradsan: no findings, so nothing to fix; the program {_ending(state.outcome)}"
+        return f"gradsan: {_all_clear(state.outcome)}"
     if not patches:
-        return "gradsan: no proven patch, so nothing was written"
+        return f"gradsan: no proven patch, so {consent.unwritten(level)}"
     left = f"; {tally(state.outcome.findings)} left" * bool(state.outcome.findings)
     files = ", ".join(patch.before.path for patch in patches)
-    action = f"wrote {files}" if written else "nothing was written: pass --write to apply it"
+    action = (
+        f"wrote {files}" if written else f"{consent.unwritten(level)}: pass --write to apply it"
+    )
     return f"gradsan: the patch repairs {counted(len(state.repairs), 'finding')}{left}; {action}"
+
+
+def _all_clear(outcome: Outcome) -> str:
+    if not outcome.steps:
+        return "no findings, but no backward pass was seen: nothing is known about training"
+    if outcome.ending == "stopped":
+        steps = counted(outcome.steps, "step")
+        return f"no findings in the {steps} that fit in the time limit; the rest did not run"
+    return f"no findings, so nothing to fix; the program {_ending(outcome)}"

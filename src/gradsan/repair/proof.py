@@ -60,10 +60,25 @@ def newcomers(proposal: Proposal, before: Outcome, after: Outcome) -> list[Findi
     return [f for f in fresh if f.severity != "note"]
 
 
+def is_cut_short(finding: Finding, outcome: Outcome) -> bool:
+    """Whether a refused write ended the trial too early. A later one is a stop like any other."""
+    too_early = outcome.ending == "killed" or outcome.steps < well_past(finding.step)
+    return bool(outcome.refused) and too_early
+
+
+def refusal(outcome: Outcome) -> str:
+    return (
+        "the trial seems to have failed through gradsan's own guard on your files, which refuses "
+        f"a write that it cannot divert ({outcome.refused})"
+    )
+
+
 def objection(finding: Finding, proposal: Proposal, before: Outcome, after: Outcome) -> str:
     """Why the patch is no repair; nothing if it is one, though it may uncover another bug."""
     candidate = proposal.candidate
     crash = next((f for f in after.findings if f.crash), None)
+    if is_cut_short(finding, after) and not successor(finding, proposal, after.findings):
+        return f"neither proven nor disproven, since {refusal(after)}"
     if after.ending == "killed":
         return f"the trial did not end: {after.error}"
     if successor(finding, proposal, after.findings):

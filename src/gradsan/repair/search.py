@@ -157,6 +157,8 @@ def _goal(finding: Finding, state: State) -> int:
 
 
 def _hands_off(finding: Finding, outcome: Outcome) -> str:
+    if proof.is_cut_short(finding, outcome):
+        return proof.refusal(outcome)
     if outcome.ending == "crashed" and not any(f.crash for f in outcome.findings):
         return f"no trial can get past {outcome.error}"
     if outcome.ending == "crashed" and not finding.crash:

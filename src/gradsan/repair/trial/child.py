@@ -1,4 +1,4 @@
-"""The process of one trial: `gradsan run`, but seeded, diverted, measured and cut short."""
+"""The process of one trial: `gradsan run`, but seeded, confined, measured and cut short."""
 
 from __future__ import annotations
 
@@ -19,8 +19,21 @@ from typing import TYPE_CHECKING, NoReturn
 
 import gradsan
 from gradsan.findings.report import to_json
+from gradsan.repair.trial import confinement
 from gradsan.repair.trial.diverting import divert
-from gradsan.repair.trial.plan import OUTCOME, PLAN, REPORT, Ending, Outcome, Plan, save, well_past
+from gradsan.repair.trial.moving import copy_where_refused
+from gradsan.repair.trial.plan import (
+    OUTCOME,
+    PLAN,
+    REPORT,
+    UNCONFINED,
+    Ending,
+    Outcome,
+    Plan,
+    save,
+    well_past,
+)
+from gradsan.repair.trial.refusals import refusal
 from gradsan.runtime.options import checked_options
 from gradsan.runtime.process.imports import when_imported
 from gradsan.runtime.process.program import Program
@@ -36,8 +49,12 @@ import importlib.util, os, sys
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 sys.path.append({home!r})
 from gradsan.repair.trial.diverting import divert
+from gradsan.repair.trial.moving import copy_where_refused
 sys.path.pop()
-divert({root!r})
+if {enforced}:
+    copy_where_refused()
+if {diverted}:
+    divert({root!r})
 ours = sys.modules.pop("sitecustomize")
 if importlib.util.find_spec("sitecustomize"):
     import sitecustomize
@@ -54,10 +71,19 @@ def main(folder: Path) -> NoReturn:
         os._exit(1)  # A fork must never return into its parent's code.
 
 
-def _confine(folder: Path) -> None:
+def _confine(folder: Path, plan: Plan) -> None:
+    try:
+        confinement.enter(plan.level, folder, [plan.script, *plan.arguments], plan.patched)
+    except OSError as error:
+        os.write(2, f"\n{UNCONFINED}{error.strerror}\n".encode())
+        os._exit(1)
+    enforced, diverted = plan.level != "diversion", plan.level != "overlay"
     for name in ("site", "tmp"):
         (folder / name).mkdir()
-    startup = _SITECUSTOMIZE.format(root=str(folder), home=str(Path(gradsan.__file__).parents[1]))
+    home = str(Path(gradsan.__file__).parents[1])
+    startup = _SITECUSTOMIZE.format(
+        root=str(folder), home=home, enforced=enforced, diverted=diverted
+    )
     (folder / "site" / "sitecustomize.py").write_text(startup, encoding="utf-8")
     search = filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")])
     tempfile.tempdir = str(folder / "tmp")
@@ -69,7 +95,10 @@ def _confine(folder: Path) -> None:
         WANDB_MODE="disabled",
     )
     sys.dont_write_bytecode = True
-    divert(str(folder))
+    if enforced:
+        copy_where_refused()
+    if diverted:
+        divert(str(folder))
 
 
 class _Trial:
@@ -87,7 +116,7 @@ class _Trial:
         self._environment: dict[str, str] | None = None
 
     def run(self) -> NoReturn:
-        _confine(self._folder)
+        _confine(self._folder, self._plan)
         self._environment = dict(os.environ)
         random.seed(0)
         when_imported("numpy.random", lambda module: module.seed(0))
@@ -98,9 +127,10 @@ class _Trial:
             self._program.run()
         except BaseException as error:
             if is_failure(error):
+                refused = refusal(self._plan.level, self._folder, error)
                 self._session.diagnose(error)
                 text = textwrap.shorten(f"{type(error).__name__}: {error}", 90, placeholder=" ...")
-                self._end("crashed", text.removesuffix(":"))
+                self._end("crashed", text.removesuffix(":"), refused)
         threading._shutdown()  # type: ignore[attr-defined]
         self._end("finished")
 
@@ -125,7 +155,7 @@ class _Trial:
             if goal is not None and monitor.passes.steps >= goal:
                 self._end("stopped")
 
-    def _end(self, ending: Ending, error: str = "") -> NoReturn:
+    def _end(self, ending: Ending, error: str = "", refused: str = "") -> NoReturn:
         """At once, and not by an exception, which the program might catch."""
         if os.getpid() == self._process:
             self._ending.acquire()
@@ -133,7 +163,10 @@ class _Trial:
             (self._folder / REPORT).write_text(to_json(report), encoding="utf-8")
             loaded = [name for name in _SLOW_TO_IMPORT if name in sys.modules and self._environment]
             losses, trained = (self._probe.losses, self._probe.trained) if self._probe else ([], 0)
-            save(self._folder / OUTCOME, Outcome(ending, error, losses, trained, loaded))
+            refused *= not any(finding.crash for finding in report.findings)
+            ending = "stopped" if refused else ending  # By gradsan: it is no fault of the program.
+            outcome = Outcome(ending, error, losses, trained, loaded, refused=refused)
+            save(self._folder / OUTCOME, outcome)
         for stream in (sys.stdout, sys.__stdout__):
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 stream.flush()  # type: ignore[union-attr]

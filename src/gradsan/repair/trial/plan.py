@@ -9,7 +9,15 @@ from gradsan.files import write_atomically
 from gradsan.findings.model import Finding, Report
 
 PLAN, OUTCOME, REPORT, STDOUT, STDERR = "plan.json", "end.json", "report.json", "out", "err"
+# Starts the last line of STDERR if the program was not started: no file can then be opened.
+UNCONFINED = "gradsan could not confine this trial: "
 
+Level = Literal[
+    "overlay",  # The kernel sends writes to an overlay, and refuses those that none takes.
+    "read-only",  # The same with the diversion on top, where an overlay is not enough.
+    "landlock",  # The diversion, and the kernel refuses what it misses.
+    "diversion",  # Python's own functions are patched, and nothing is enforced.
+]
 Ending = Literal["finished", "stopped", "crashed", "killed"]
 
 
@@ -25,6 +33,8 @@ class Plan:
     time_limit: float  # Seconds, after which it stops at the next backward.
     least_time: float  # Seconds of training before it stops for any other reason.
     goal: int | None  # The step to reach; None to get well past the first error or warning.
+    level: Level
+    patched: dict[str, str]  # For each edited file, where its new text is.
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,8 @@ class Outcome:
     trained: int = 0  # How many of the optimizers' parameters had a gradient at some step.
     loaded: list[str] = field(default_factory=list)  # Modules that the next trial may find loaded.
     output: str = ""
+    overran: bool = False  # It was killed for taking too long.
+    refused: str = ""  # What suggests that it failed because its confinement refused a write.
     report: Report = field(default_factory=Report)
 
     @property

@@ -1,23 +1,40 @@
 """Starting trials, waiting for them, and clearing up after them."""
 
 import contextlib
+import dataclasses
+import functools
 import importlib
 import json
 import os
 import signal
+import stat
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from gradsan.errors import GradsanError
 from gradsan.findings import report
 from gradsan.findings.model import Report
 from gradsan.repair.trial import child
-from gradsan.repair.trial.overlay import Overlay
-from gradsan.repair.trial.plan import OUTCOME, PLAN, REPORT, STDERR, STDOUT, Outcome, Plan, save
+from gradsan.repair.trial.confinement import best_level, no_survivors
+from gradsan.repair.trial.layer import Layer
+from gradsan.repair.trial.plan import (
+    OUTCOME,
+    PLAN,
+    REPORT,
+    STDERR,
+    STDOUT,
+    UNCONFINED,
+    Level,
+    Outcome,
+    Plan,
+    save,
+)
+from gradsan.repair.trial.refusals import refusal
+from gradsan.repair.trial.scratch import scratch
 from gradsan.static.sources import Source
 
 _MOST_OUTPUT = 1_000_000  # Bytes, from the end.
@@ -29,24 +46,43 @@ class Runner:
     def __init__(self, script: str, arguments: Sequence[str], time_limit: float) -> None:
         self._script, self._arguments, self.time_limit = script, list(arguments), time_limit
         self._loaded: list[str] = []
+        self._may_add_diversion = True
         self.count = 0
 
-    def run(self, sources: Iterable[Source] = (), goal: int | None = None) -> Outcome:
+    @functools.cached_property
+    def level(self) -> Level:
+        return best_level([self._script, *self._arguments])
+
+    def run(self, sources: Collection[Source] = (), goal: int | None = None) -> Outcome:
         """Run the program with these sources in the place of the files."""
         self.count += 1
+        outcome = self._run(sources, goal, self.level)
+        if outcome.refused and self.level == "overlay" and self._may_add_diversion:
+            # It wrote where no overlay reaches. The diversion may take that write.
+            self._may_add_diversion = False
+            if not (again := self._run(sources, goal, "read-only")).refused:
+                self.level, outcome = "read-only", again
+        return outcome
+
+    def _run(self, sources: Collection[Source], goal: int | None, level: Level) -> Outcome:
         limit = self.time_limit
-        with tempfile.TemporaryDirectory(prefix="gradsan-", ignore_cleanup_errors=True) as name:
-            folder, overlay = Path(name).resolve(), Overlay(name)
-            for source in sources:
-                path = overlay.to_write(os.path.realpath(source.path), keep=False)
-                Path(path).write_bytes(source.data)
-            plan = Plan(self._script, self._arguments, limit, limit * _SHARE_TO_FINISH, goal)
-            save(folder / PLAN, plan)
+        with scratch() as folder:
+            layer = Layer(str(folder))
+            patched = dict(_lay_out(source, layer) for source in sources)
+            least = limit * _SHARE_TO_FINISH
+            save(
+                folder / PLAN,
+                Plan(self._script, self._arguments, limit, least, goal, level, patched),
+            )
             try:
-                in_time = self._fork(folder)
+                with no_survivors():
+                    in_time = self._fork(folder)
             finally:
-                overlay.remove_made_folders()
+                if level == "diversion":
+                    layer.remove_made_folders()
             outcome = _outcome(folder, "" if in_time else f"it overran the limit of {limit:g} s")
+            if in_time and outcome.ending == "killed":
+                outcome = dataclasses.replace(outcome, refused=refusal(level, folder))
         self._loaded = outcome.loaded
         return outcome
 
@@ -83,7 +119,10 @@ class Runner:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for descriptor, name in enumerate((STDOUT, STDERR), 1):
-                os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), descriptor)
+                os.dup2(
+                    os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
+                    descriptor,
+                )
             child.main(folder)
         deadline = time.monotonic() + self.time_limit * _GRACE
         try:
@@ -97,6 +136,18 @@ class Runner:
             _kill_family(process, running=True)
             os.waitpid(process, 0)
         return True
+
+
+def _lay_out(source: Source, layer: Layer) -> tuple[str, str]:
+    """The real file, and the patched one."""
+    path = os.path.realpath(source.path)
+    copy = layer.to_write(path, keep=False)
+    Path(copy).write_bytes(source.data)
+    with contextlib.suppress(OSError):
+        status = os.stat(path)
+        os.chmod(copy, stat.S_IMODE(status.st_mode) | stat.S_IRUSR)
+        os.utime(copy, (status.st_atime, status.st_mtime + 2))  # So that no bytecode fits it.
+    return path, copy
 
 
 def _kill_family(process: int, running: bool) -> None:
@@ -117,9 +168,12 @@ def _tail(path: Path) -> str:
 def _outcome(folder: Path, late: str) -> Outcome:
     if not (folder / OUTCOME).exists():
         last = _tail(folder / STDERR).strip().rpartition("\n")[2]
+        if last.startswith(UNCONFINED):
+            why = last.removeprefix(UNCONFINED)
+            raise GradsanError(f"a trial could not be confined, so it was not run: {why}")
         reason = late or f"its process died{f' after: {last}' if last else ''}"
         found = report.load(folder / REPORT) if (folder / REPORT).exists() else Report()
-        return Outcome("killed", reason, report=found)
+        return Outcome("killed", reason, overran=bool(late), report=found)
     fields = json.loads((folder / OUTCOME).read_bytes())
     fields.update(output=_tail(folder / STDOUT), report=report.load(folder / REPORT))
     return Outcome(**fields)

@@ -2,8 +2,9 @@
 
 The layer is a folder, so the program's child processes share it. Each real folder has one in
 `files` for what was written to it, and one in `gone` for marks of what was removed from it.
-Folders themselves are made for real, since compiled libraries may write into them, and are listed
-in `made` so that they can be removed again.
+New folders are made for real, since compiled libraries may write into them, and are listed in
+`made` so that they can be removed again. Where the kernel refuses that, they are made in the layer,
+and listed in `virtual`.
 """
 
 import contextlib
@@ -15,13 +16,14 @@ from pathlib import Path
 
 _MOST_LINKS = 40
 _UNCHANGED = ("/dev/std", "/dev/fd/", "/proc/", "/sys/", "\\\\.\\")
+_getcwd = os.getcwd  # The diversion replaces it.
 
 
 def error(number: int, path: str) -> OSError:
     return OSError(number, os.strerror(number), path)
 
 
-class Overlay:
+class Layer:
     def __init__(self, root: str) -> None:
         self.root = os.path.realpath(root)
 
@@ -30,7 +32,7 @@ class Overlay:
         if not path or path.startswith(_UNCHANGED):
             return None
         for _ in range(_MOST_LINKS):
-            folder, name = os.path.split(os.path.join(os.getcwd(), path))
+            folder, name = os.path.split(os.path.join(self.working_folder(), path))
             path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
             if not follow or not os.path.islink(link := self._visible(path)):
                 break
@@ -38,7 +40,18 @@ class Overlay:
         special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
         return None if special or path.startswith(self.root + os.sep) else path
 
+    def working_folder(self) -> str:
+        """As the program knows it, also when it has entered a virtual one."""
+        here = _getcwd()
+        if here.startswith(os.path.join(self.root, "files", "")):
+            for folder in self.virtual_folders():
+                if self._in("files", folder) == here:
+                    return folder
+        return here
+
     def _folder(self, part: str, folder: str) -> str:
+        if part == "files" and not os.path.isdir(folder) and os.path.dirname(folder) != folder:
+            return self._in(part, folder)  # A virtual folder holds its own files.
         digest = hashlib.sha256(os.fsencode(os.path.normcase(folder))).hexdigest()
         return os.path.join(self.root, part, digest[:16])
 
@@ -71,6 +84,11 @@ class Overlay:
             shutil.copy2(path, layered, follow_symlinks=False)
         return layered
 
+    def stand_in(self, folder: str) -> str:
+        """An empty folder, to take changes of the real one's mode, owner and times."""
+        os.makedirs(path := self._folder("stand-ins", folder), exist_ok=True)
+        return path
+
     def entries(self, folder: str) -> tuple[str | None, set[str]]:
         """The layer's folder of what was written there, and the real names that no longer show."""
         parts = [self._folder(part, folder) for part in ("files", "gone")]
@@ -93,18 +111,37 @@ class Overlay:
         for name in self.names(path) if self.is_folder(path) else ():
             self.remove(os.path.join(path, name))
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._in("files", path))
+            (os.rmdir if self.is_folder(path) else os.unlink)(self._in("files", path))
         Path(self._in("gone", path, make=True)).touch()
 
     def make_folder(self, path: str, mode: int = 0o777) -> None:
         if self.exists(path):
             raise error(errno.EEXIST, path)
+        if not os.path.isdir(self._visible(os.path.dirname(path))):
+            raise error(errno.ENOENT, path)
         if not os.path.isdir(path):
-            os.mkdir(path, mode)
-            with open(os.path.join(self.root, "made"), "ab") as made:
-                made.write(os.fsencode(path) + b"\0")
+            try:
+                os.mkdir(path, mode)
+            except OSError:
+                os.mkdir(self._in("files", path, make=True))
+                self._note("virtual", path)
+                return
+            self._note("made", path)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._in("gone", path))
+
+    def _note(self, name: str, path: str) -> None:
+        with open(os.path.join(self.root, name), "ab") as file:
+            file.write(os.fsencode(path) + b"\0")
+
+    def _noted(self, name: str) -> list[str]:
+        try:
+            return os.fsdecode(Path(self.root, name).read_bytes()).split("\0")[:-1]
+        except FileNotFoundError:
+            return []
+
+    def virtual_folders(self) -> list[str]:
+        return self._noted("virtual")
 
     def rename(self, old: str, new: str) -> None:
         if not self.exists(old):
@@ -123,7 +160,6 @@ class Overlay:
 
     def remove_made_folders(self) -> None:
         """Only the empty ones: what is in the others was not written through this layer."""
-        with contextlib.suppress(FileNotFoundError):
-            for path in reversed(Path(self.root, "made").read_bytes().split(b"\0")):
-                with contextlib.suppress(OSError):
-                    os.rmdir(path)
+        for path in reversed(self._noted("made")):
+            with contextlib.suppress(OSError):
+                os.rmdir(path)
