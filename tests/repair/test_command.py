@@ -1,6 +1,8 @@
 """What `gradsan fix` prints, when it refuses to write, and how it treats the user's files."""
 
 import codecs
+import contextlib
+import os
 import stat
 
 import harness
@@ -19,6 +21,7 @@ LOOP = """
         loss.backward()
         opt.step()
 """
+UNENFORCED = {"GRADSAN_CONFINEMENT": "diversion"}
 LEAK = "\n    history = []" + LOOP + "        history.append(loss)\n"
 
 
@@ -29,7 +32,7 @@ def test_it_shows_the_diff_and_the_evidence_and_writes_only_when_asked(project):
     assert "the losses are unchanged, in 30 backward passes" in result.stdout
     assert "after:  no findings; it ran to its end, 30 steps" in result.stdout
     assert result.stderr.startswith("gradsan: this runs train.py now, and again")
-    assert "cannot\nbe diverted: the network" in result.stderr
+    assert "Nothing stops the network" in result.stderr
     assert (result.returncode, project.files()) == (0, {"train.py": original})
 
 
@@ -205,13 +208,29 @@ def test_encoding_line_ends_tabs_and_mode_are_kept(project, start, encoding):
 
 
 def test_a_file_that_changed_meanwhile_is_refused(project):
-    # `io.FileIO` is not diverted, so the program can play the user's editor.
-    edit = "    import io\n    io.FileIO(__file__, 'a').write(b'# Edited.\\n')"
-    project.write(edit + UNCLEARED)
-    result = project.fix("--write")
+    # Where nothing is enforced, a shell command can play the user's editor.
+    project.write("    import os\n    os.system('echo pass >> train.py')" + UNCLEARED)
+    result = harness.gradsan("fix", "--write", "train.py", cwd=project.folder, env=UNENFORCED)
     assert "train.py has changed since it was read" in result.stderr
     assert result.returncode == 2
     assert "zero_grad" not in project.script.read_text()
+
+
+def test_writing_keeps_links_and_the_owner(project):
+    project.write(UNCLEARED)
+    second = project.folder / "second.py"
+    second.hardlink_to(project.script)
+    with contextlib.suppress(AttributeError, PermissionError):
+        os.chown(second, 12, 34)
+    before = second.stat()
+    project.fix("--write")
+    assert "zero_grad" in second.read_text()
+    assert project.script.stat()[:6] == before[:6]  # Mode, inode, device, links, owner, group.
+
+
+def test_a_program_that_never_trains_is_not_called_sound(project):
+    project.write("")
+    assert "no backward pass was seen" in project.fix().stdout
 
 
 @pytest.mark.parametrize(

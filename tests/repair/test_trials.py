@@ -7,6 +7,7 @@ import textwrap
 import harness
 import pytest
 
+UNENFORCED = {"GRADSAN_CONFINEMENT": "diversion"}
 TRAIN = """
     for step in range({steps}):
         net(batch()).square().mean().backward()
@@ -107,7 +108,7 @@ def test_writes_are_diverted(project, way):
     if way == "links" and os.name == "nt":
         pytest.skip("making a link takes a privilege")
     before = with_files(project, TRAIN.format(steps=8), WRITES[way])
-    result = project.fix()
+    result = harness.gradsan("fix", "train.py", cwd=project.folder, env=UNENFORCED)
     assert "the patch repairs 1 finding" in result.stdout, result.stdout + result.stderr
     assert project.files() == before
 
@@ -134,19 +135,30 @@ def test_a_trial_that_does_not_get_past_the_bug_in_time_proves_nothing(project):
     assert (result.returncode, project.script.read_bytes()) == (1, original)
 
 
+def test_a_trial_that_runs_out_of_time_as_it_starts_to_train_gives_no_all_clear(project):
+    # Its clock jumps past the limit, so that the test waits for nothing.
+    jump = "    import time\n    time.monotonic = lambda now=time.monotonic: now() + 1000"
+    project.write(jump + TRAIN.format(steps=30))
+    result = project.fix()
+    assert "no verdict on train.py: it ran out of time after 1 step" in result.stderr
+    assert (result.returncode, result.stdout) == (2, "")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_program_that_hangs_is_killed_with_its_children(project, tmp_path_factory):
     note = tmp_path_factory.mktemp("notes") / "child"
     project.script.write_text(
-        "import io, os, time\n"
+        "import os, time\n"
         "if not os.fork():\n"
-        f"    io.FileIO({str(note)!r}, 'w').write(b'%d' % os.getpid())\n"
+        f"    os.system(f'echo {{os.getpid()}} > {note}')\n"
         "time.sleep(600)\n"
     )
-    result = project.fix("--time-limit", "1.5")
-    assert "it overran the limit of 1.5 s" in result.stderr
+    words = "fix", "--time-limit", "1.5", "train.py"
+    result = harness.gradsan(*words, cwd=project.folder, env=UNENFORCED)
+    assert "no verdict on train.py: it overran the limit of 1.5 s" in result.stderr
+    assert result.returncode == 2
     try:
-        with open(f"/proc/{note.read_text()}/stat") as status:
+        with open(f"/proc/{note.read_text().strip()}/stat") as status:
             assert status.read().rpartition(")")[2].split()[0] in "ZX"
     except (FileNotFoundError, ProcessLookupError):
         assert note.exists()
@@ -162,6 +174,6 @@ def test_trials_in_new_interpreters_as_on_windows_and_macos(project):
         outcome = Runner("train.py", [], 200).run([Source("train.py", patched)])
         print(outcome.ending, outcome.findings, len(outcome.losses), outcome.trained, outcome.error)
     """
-    result = harness.python("-c", code, cwd=project.folder)
+    result = harness.python("-c", code, cwd=project.folder, env=UNENFORCED)
     assert result.stdout.split() == ["finished", "()", "8", "4"], result.stderr
     assert project.files() == before

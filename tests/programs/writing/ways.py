@@ -174,6 +174,8 @@ def metadata():
     for path in ("kept", "inner"):
         os.chmod(path, 0o700)
         os.utime(path, (0, 0))
+    Path("done").touch()
+    holds("done", "")
 
 
 @way
@@ -197,6 +199,8 @@ def data_loader():
         Path("kept").write_text("new")
         return torch.tensor(rows)
 
+    # The tests' fork server hands down its temporary folder, where a worker would put a socket.
+    multiprocessing.current_process()._config.pop("tempdir", None)
     context = multiprocessing.get_context("fork")
     loader = torch.utils.data.DataLoader(
         [1, 2], 2, num_workers=1, collate_fn=collate, multiprocessing_context=context

@@ -120,7 +120,11 @@ class _Diversion:
         real = self._resolve(path)
         if real and os.path.isdir(path):
             return self._ask(self._layer.stand_in, real)
-        return self._write(path, keep=True)
+        target = self._write(path, keep=True)
+        # Under Landlock these calls always succeed, and `Path.touch` would then make no file.
+        if _is_path(target) and not self._ask(os.path.lexists, target):
+            raise error(errno.ENOENT, os.fsdecode(path))
+        return target
 
     def _redirect(
         self, owner: Any, name: str, to: Function, at: int = 0, key: str = "path"
@@ -190,6 +194,13 @@ class _Diversion:
                 options["opener"] = open_for_python
             return python_open(*args, **options)
 
+        def truncate(path: Any, length: int) -> None:
+            """By descriptor, since old versions of Landlock allow no other way."""
+            if not _is_path(path):
+                return os.ftruncate(path, length)
+            with open_file(path, "r+b") as file:
+                file.truncate(length)
+
         class LikeFileIO(type):
             def __instancecheck__(cls, instance: object) -> bool:
                 return type.__instancecheck__(raw_file if cls is FileIO else cls, instance)
@@ -203,14 +214,14 @@ class _Diversion:
         vars(open_file)["is_diverted"] = True
         vars(builtins)["open"] = open_file
         vars(io).update(open=open_file, FileIO=FileIO)
-        vars(os)["open"] = open_descriptor
+        vars(os).update(open=open_descriptor, truncate=truncate)
         vars(io)["open_code"] = lambda path: open_file(path, "rb")
         for name in ("stat", "lstat", "access", "statvfs"):
             self._redirect(os, name, self._read)
         self._redirect(os, "readlink", functools.partial(self._read, follow=False))
         for name in ("exists", "isfile") if os.name == "nt" else ():  # They skip `os.stat` there.
             self._redirect(os.path, name, self._read)
-        for name in ("chmod", "chown", "utime", "truncate", "setxattr", "removexattr", "chflags"):
+        for name in ("chmod", "chown", "utime", "setxattr", "removexattr", "chflags"):
             self._redirect(os, name, self._change)
         for name in ("listxattr", "getxattr"):
             self._redirect(os, name, self._read)
