@@ -50,5 +50,5 @@ def test_a_write_that_fails_leaves_the_old_text(tmp_path, linked, room):
         resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
         rewrite(pathlib.Path("file"), b"new" * 100)
     """
-    assert "File too large" in harness.python("-c", code, cwd=tmp_path).stderr
+    assert "File too large" in harness.python("-Bc", code, cwd=tmp_path).stderr
     assert {path: path.read_text() for path in tmp_path.iterdir()} == before

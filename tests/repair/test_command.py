@@ -228,6 +228,23 @@ def test_writing_keeps_links_and_the_owner(project):
     assert project.script.stat()[:6] == before[:6]  # Mode, inode, device, links, owner, group.
 
 
+def test_if_one_file_cannot_be_written_none_is(tmp_path):
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).write_text("old")
+    code = """if True:
+        import resource
+        from gradsan.cli.fix import _write
+        from gradsan.repair.apply import Patch
+        from gradsan.static.sources import Source, read
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+        texts = {"a.py": b"new", "b.py": b"new" * 100}
+        _write([Patch(read(name), Source(name, text)) for name, text in texts.items()])
+    """
+    pytest.importorskip("resource")
+    assert "cannot write b.py: File too large" in harness.python("-Bc", code, cwd=tmp_path).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+
+
 def test_a_program_that_never_trains_is_not_called_sound(project):
     project.write("")
     assert "no backward pass was seen" in project.fix().stdout

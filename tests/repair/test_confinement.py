@@ -191,6 +191,24 @@ def test_what_no_overlay_can_take_is_diverted(home):
         assert (result.returncode, shared.read()) == (0, b""), result.stderr
 
 
+def test_a_folder_with_a_mount_below_it_is_read_only_under_the_diversion(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "train.py").write_text(
+        "import os\nopen('new', 'w').write('new')\nassert open('new').read() == 'new'\n"
+        "assert os.system('touch refused') and not os.system('touch data/taken')"
+    )
+    start = 'mount -t tmpfs none data && "$0" -m gradsan fix train.py > /dev/null && find . -type f'
+    result = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", start, sys.executable],
+        cwd=tmp_path,
+        env={**os.environ, **at("overlay")},
+        capture_output=True,
+        text=True,
+    )
+    assert "the kernel refuses other writes.\n" in result.stderr
+    assert result.stdout == "./train.py\n", result.stderr
+
+
 def test_an_overlay_covers_shared_memory_and_leaves_sockets_working(tmp_path):
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm") as memory,

@@ -113,6 +113,16 @@ def test_writes_are_diverted(project, way):
     assert project.files() == before
 
 
+def test_an_exported_program_is_diverted(project):
+    export = """
+        torch.export.save(torch.export.export(nn.Identity(), (batch(),)), "runs/best.pt")
+        assert os.path.getsize("runs/best.pt") > 100
+    """
+    before = with_files(project, export)  # With no bug, so that this slow trial is the only one.
+    result = harness.gradsan("fix", "train.py", cwd=project.folder, env=UNENFORCED)
+    assert (result.returncode, project.files()) == (0, before), result.stderr
+
+
 def test_an_endless_program_is_stopped_well_past_its_bug(project):
     project.write(TRAIN.format(steps=10**12))
     result = project.fix("--write", "--time-limit", "6")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradsan.repair.trial.linux import seccomp
 from gradsan.repair.trial.linux.kernel import call, give_up_new_privileges
-from gradsan.repair.trial.linux.mounts import SHARED_MEMORY
+from gradsan.repair.trial.linux.mount_table import SHARED_MEMORY
 
 assert sys.platform == "linux"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gradsan.repair.trial.linux import landlock, mounts
-from gradsan.repair.trial.linux.mount_table import is_within
+from gradsan.repair.trial.linux.mount_table import SHARED_MEMORY, is_within
 from gradsan.repair.trial.plan import Level
 from gradsan.repair.trial.scratch import scratch
 
@@ -29,7 +29,7 @@ def best_level(words: Sequence[str]) -> Level:
         return "diversion"
     if forced != "landlock" and (result := _test("overlay", words)) != _FAILS:
         return "overlay" if result == _WORKS else "read-only"
-    exposed = is_within(os.getcwd(), os.path.realpath(mounts.SHARED_MEMORY))
+    exposed = is_within(os.getcwd(), os.path.realpath(SHARED_MEMORY))
     return "diversion" if exposed or _test("landlock", words) == _FAILS else "landlock"
 
 

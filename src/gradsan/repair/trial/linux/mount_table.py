@@ -7,6 +7,8 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+SHARED_MEMORY = "/dev/shm"
+
 # Over others, such as NFS and FUSE, an overlay may mount and then fail to read.
 _LOCAL = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 _SYSTEM = ("/dev", "/proc", "/sys")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from gradsan.repair.trial.linux.kernel import call
 from gradsan.repair.trial.linux.mount_table import (
+    SHARED_MEMORY,
     folders_to_overlay,
     is_within,
     known_by_identity,
@@ -20,8 +21,6 @@ from gradsan.repair.trial.linux.mount_table import (
 )
 
 assert sys.platform == "linux"
-
-SHARED_MEMORY = "/dev/shm"
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
