@@ -11,7 +11,9 @@ PYTEST_ARGS ?= -n auto --dist worksteal
 demo: $(VENV)/.installed
 	$(BIN)/gradsan run examples/reused_buffer/broken.py; test $$? -eq 1
 
+# Compiled first: the tests start hundreds of interpreters, which may not write bytecode.
 test: $(VENV)/.tested
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.tested

@@ -4,8 +4,11 @@ A fork server imports torch once, and each run is a fresh fork of it. Tests of s
 (imports, `sys.path`, signals, launchers) use `python`, which starts a new interpreter.
 """
 
+import contextlib
+import functools
 import json
 import multiprocessing
+import multiprocessing.forkserver
 import os
 import runpy
 import subprocess
@@ -81,7 +84,7 @@ def _fork(command, cwd, env):
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return python(*command, cwd=cwd, env=env)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["numpy", "torch", "torch._dynamo"])
+    _start_server(context)
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
         environment = {**os.environ, **(env or {})}
@@ -92,6 +95,14 @@ def _fork(command, cwd, env):
             process.kill()
             raise TimeoutError(command)
         return Result(process.exitcode, *(path.read_text(encoding="utf-8") for path in outputs))
+
+
+@functools.cache
+def _start_server(context):
+    """Before Python 3.13 the server does not get our `sys.path`, only our folder."""
+    context.set_forkserver_preload(["preloaded"])
+    with contextlib.chdir(ROOT / "tests"):
+        multiprocessing.forkserver.ensure_running()
 
 
 def _child(command, cwd, environment, outputs):

@@ -250,6 +250,13 @@ def test_clean_report_says_so_and_what_went_unobserved(visit):
     )
 
 
+def test_partial_report_is_no_all_clear(visit):
+    page = visit(to_html(Report(program="train.py", complete=False)))
+    assert page.title() == "gradsan: partial, no findings so far in train.py"
+    expect(page.locator("main")).to_contain_text("This report is partial")
+    expect(page.locator(".clean")).to_have_count(0)
+
+
 def test_page_is_readable_without_scripts(visit):
     page = visit(to_html(REPORT), java_script_enabled=False)
     expect(page.locator("mark.cause").first).to_be_visible()

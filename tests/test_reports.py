@@ -215,9 +215,21 @@ def test_terminal_shows_memory_and_what_went_unobserved(command):
     assert "autograd held 118.0 MB at the peak, in step 40" in lines
     assert "52.0 MB saved by Exp, 40 storages" in lines
     assert lines[-2].startswith(
-        "gradsan: 1 error, 1 warning in 40 steps (12 recorded; the rest repeated them)"
+        "gradsan: 1 error, 1 warning in 40 steps (12 recorded, the rest only counted)"
     )
     assert lines[-1] == "not observed: code under torch.compile"
+
+
+def test_one_partial_report_makes_every_output_partial(command, tmp_path):
+    assert load(STORED).complete
+    (tmp_path / "killed.json").write_text(to_json(Report(complete=False)))
+    assert command("killed.json").stdout.startswith("gradsan: partial, no findings so far\n")
+    for name in ("all.json", "all.sarif"):
+        command(STORED, "killed.json", "-o", name)
+    assert not load(tmp_path / "all.json").complete
+    (invocation,) = json.loads((tmp_path / "all.sarif").read_bytes())["runs"][0]["invocations"]
+    assert invocation["executionSuccessful"] is False
+    assert "partial" in invocation["toolExecutionNotifications"][0]["message"]["text"]
 
 
 def test_underline_allows_for_tabs_and_wide_characters():

@@ -59,6 +59,14 @@ def test_correct_program_is_quiet_and_unchanged(case, tmp_path):
     assert bool(watched.alarms) == ("accused" in case.labels), watched.stderr
 
 
+@pytest.mark.parametrize("case", cases("quiet"), ids=str)
+def test_nothing_false_is_said_of_a_correct_program(case, tmp_path):
+    result = harness.watched(tmp_path, case.source("ok.py"))
+    assert (result.returncode, result.report["unobserved"]) == (0, []), result.stderr
+    found = [(finding["severity"], finding["cause"]["line"]) for finding in result.findings]
+    assert found == [("note", line) for line in case.labels.get("notes", [])], result.stderr
+
+
 @pytest.mark.parametrize("case", cases("correct"), ids=str)
 @pytest.mark.parametrize("waking", ["shortest", "always"])
 def test_correct_program_is_quiet_however_long_the_recorder_wakes(case, waking, tmp_path):

@@ -312,15 +312,15 @@ def test_unrelated_crash_is_no_finding(source, tmp_path):
     assert (result.returncode, result.findings) == (1, [])
 
 
-def test_crash_in_a_huge_graph_says_how_far_it_looked(tmp_path):
+def test_crash_at_the_far_end_of_a_huge_graph_is_traced(tmp_path):
     source = """
         w = torch.ones(1, requires_grad=True)
         y = first = w.exp()
-        for _ in range(500_000):
+        for _ in range(80_000):
             y = y + 1
         first += 1
         y.backward()
     """
     result = harness.watched(tmp_path, HEAD + textwrap.dedent(source))
     assert result.returncode == 1
-    assert "only the newest 12,000 nodes were searched" in result.findings[0]["notes"][0]
+    assert result.findings[0]["cause"]["source"] == "first += 1"

@@ -89,7 +89,15 @@ def test_fault_raises_in_our_own_tests(tmp_path):
     ],
 )
 def test_missing_private_name_is_named(name, tmp_path):
-    plant = f"import torch\nkept = torch.{name}\ndel torch.{name}\nimport gradsan.torch_internals\ntorch.{name} = kept"
+    plant = f"""
+import sys, torch
+for module in [module for module in sys.modules if module.startswith("gradsan")]:
+    del sys.modules[module]
+kept = torch.{name}
+del torch.{name}
+import gradsan.torch_internals
+torch.{name} = kept
+"""
     result = planted(tmp_path, plant)
     assert (result.returncode, result.stdout) == (0, "trained\n"), result.stderr
     assert f"has no torch.{name}" in result.stderr

@@ -106,9 +106,26 @@ def test_signal_leaves_a_whole_report(name, tmp_path):
     write(tmp_path, {"train.py": UNCLEARED + ending})
     result = run("--report", "found.json", "train.py", cwd=tmp_path)
     assert result.returncode == -getattr(signal, name)
-    findings = json.loads((tmp_path / "found.json").read_bytes())["findings"]
-    assert [finding["rule"] for finding in findings] == ["uncleared-grad"]
+    report = json.loads((tmp_path / "found.json").read_bytes())
+    assert [finding["rule"] for finding in report["findings"]] == ["uncleared-grad"]
+    assert report["complete"] == (name == "SIGINT")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["found.json", "train.py"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+def test_killed_worker_makes_the_report_partial(tmp_path):
+    source = """
+        import multiprocessing, os, torch
+        def work():
+            torch.ones(1, requires_grad=True).sum().backward()
+            os.kill(os.getpid(), 9)
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+    """
+    result = harness.watched(tmp_path, source)
+    assert result.report["complete"] is False
+    assert "gradsan: partial, no findings so far" in result.stderr
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["run", "--help"], ["explain"]])
@@ -126,6 +143,7 @@ def test_help_never_imports_torch(arguments, tmp_path):
         ({}, [], "name the script"),
         ({"bad.py": "def f(:\n"}, ["bad.py"], "line 1"),
         ({"bad.py": "\0"}, ["bad.py"], "not valid Python"),
+        ({"fit.ipynb": '{"cells": []}'}, ["fit.ipynb"], "%load_ext gradsan"),
         ({}, ["--report", "absent/r.json", "ok.py"], "absent"),
         ({}, ["--report", "r.txt", "ok.py"], ".json, .html, .sarif"),
         ({}, ["--include", "absent", "ok.py"], "cannot include absent"),

@@ -138,27 +138,34 @@ class Piles(Watcher):
             return
         self._longest[site] = max(found[0].span, self._longest.get(site, 0))
         if self.confirmed(site, 1) and (finding := _finding(evidence, found, "forward")):
-            store, local = found[0].store(evidence), _dies_on_return(found[0])
+            stores = [(s, p) for h in found if (s := h.newest.site) and (p := h.store(evidence))]
             evidence.watch_next_pass = True
             evidence.results.suspect(
                 finding,
                 lambda: not site.reached and evidence.uses.whole,
                 evidence.step,
-                revise=partial(self._revised, site, store or site.place, local),
+                revise=partial(self._revised, stores, _dies_on_return(found[0])),
             )
 
-    def _revised(self, site: Site, store: Place, local: bool, finding: Finding) -> Finding:
+    def _revised(self, stores: list[tuple[Site, Place]], local: bool, finding: Finding) -> Finding:
         """By now it is known how large the pile grew, and what else its lines are used for."""
-        evidence, count = self.evidence, self._longest[site]
+        site, store = stores[0]
+        count = self._longest[site]
         if local and count < 2 * _FEWEST and count * finding.figures["bytes_per_step"] < _SMALL:
             notes = (*finding.notes, "they are few, and held by a function's own variable")
             finding = replace(finding, severity="note", notes=notes)
-        beside = (call for call in site.calls if call.place.scope is store.scope)
-        if evidence.uses.has(next(beside, site.outside_modules().calls[0])):
+        needed = {place.line for made, place in stores if self._serves_training(made, place)}
+        idle = (p for p in finding.related if p.role != "store" or p.line not in needed)
+        finding = replace(finding, related=tuple(idle))
+        if store.line in needed:
             return replace(finding, kind="shared-no-backward", help=(_SHARED,))
-        if not evidence.is_loop_idle(store):
+        if not self.evidence.is_loop_idle(store):
             return replace(finding, kind=finding.kind.removesuffix("-no-backward"), help=(_DETACH,))
         return finding
+
+    def _serves_training(self, site: Site, store: Place) -> bool:
+        beside = (call for call in site.calls if call.place.scope is store.scope)
+        return self.evidence.uses.has(next(beside, site.outside_modules().calls[0]))
 
     def _is_pile(self, hoard: Hoard, evaluating: bool) -> bool:
         log = self.evidence.log

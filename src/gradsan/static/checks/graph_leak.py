@@ -7,6 +7,8 @@ from gradsan.static.flow.facts import Facts, between, crossing
 from gradsan.static.flow.values import Holder, Lap, Moment, Node, ancestry, certain_inputs
 from gradsan.static.reporter import Reporter
 
+_FEW = 16
+
 
 def check(facts: Facts, report: Reporter) -> None:
     first: dict[object, tuple[Moment, Node]] = {}
@@ -23,6 +25,7 @@ def check(facts: Facts, report: Reporter) -> None:
                     report.name(container),
                     "keeps",
                     _detach_stored(report, when, node),
+                    brief=_is_brief(facts, lap, when, container),
                 )
                 first[container, store.when.at] = store.when, store.node
     latest: dict[object, tuple[Moment, Node]] = {}
@@ -35,6 +38,16 @@ def check(facts: Facts, report: Reporter) -> None:
         if lap and chained and _is_leak(facts, lap, when, earlier, node, None):
             name = report.text(binding.target)
             _report(report, when, earlier, name, "chains", _detach_added(report, when))
+
+
+def _is_brief(facts: Facts, lap: Lap, when: Moment, container: Holder) -> bool:
+    """A few forwards, in a list that the function made for itself."""
+    caller = when.context.caller
+    own = caller and container.born > caller.time and isinstance(container.name, ast.Name)
+    match lap.loop:
+        case ast.For(iter=ast.Call(ast.Name("range"), [ast.Constant(int(count))])):
+            return bool(own) and count < _FEW and not facts.backwards_in.get(lap.occasion)
+    return False
 
 
 def _known_inputs(node: Node) -> list[Node]:
@@ -118,11 +131,17 @@ def _is_model_output(facts: Facts, lap: Lap, when: Moment, node: Node, earlier: 
 
 
 def _report(
-    report: Reporter, when: Moment, node: Node, name: str, verb: str, fix: Fix | None
+    report: Reporter,
+    when: Moment,
+    node: Node,
+    name: str,
+    verb: str,
+    fix: Fix | None,
+    brief: bool = False,
 ) -> None:
     report.add(
-        "warning",
-        f"`{name}` {verb} the graph of every pass, so memory grows",
+        "note" if brief else "warning",
+        f"`{name}` {verb} the graph of every pass" + ", so memory grows" * (not brief),
         (when.statement, "the value still has its history"),
         (node.when, "computed here") if node.when.statement is not when.statement else None,
         help="keep `.detach()` or `.item()` of the value, or compute it under `torch.no_grad()`",

@@ -66,9 +66,10 @@ def _check_wiped(facts: Facts, report: Reporter, step: Step) -> None:
     used = bool(between(facts.grad_reads, since, time)) or bool(between(facts.steps, since, time))
     if used or not same_pass:
         return
+    if any(c.when.time > max(since, clear.when.time) and not c.certain for c in clears):
+        return  # The program fills `.grad` itself, perhaps from a sum that its hooks keep.
     if clear.when.time > backward.when.time:
         refilled = any(node.when.time > clear.when.time for node in facts.lost)
-        refilled |= any(c.when.time > clear.when.time and not c.certain for c in clears)
         if implies(step.when, clear.when) and not refilled:
             report.add(
                 "warning",
@@ -270,7 +271,9 @@ def _check_left_out(facts: Facts, report: Reporter) -> None:
     if any(leaf.owner for leaf in idle):  # Whole layers are often left alone on purpose.
         return
     kept = {a.value for a in facts.attributes if isinstance(a.value, Tensor)}
-    for leaf in idle:
+    # A conversion that has nothing to do returns the parameter itself, which is then registered.
+    registered = {alias for tensor in kept for alias in tensor.aliases if alias.parameter}
+    for leaf in (leaf for leaf in idle if leaf not in registered):
         made = reached[leaf].leaves[leaf].when
         if (leaf.parameter or leaf in kept) and made.time < reached[leaf].when.context.laps[
             0

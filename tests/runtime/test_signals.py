@@ -1,0 +1,112 @@
+"""A signal handler runs as in a plain run, wherever in gradsan its signal lands."""
+
+import os
+
+import harness
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+
+LENIENT = {"GRADSAN_STRICT": ""}
+TRAINING = """
+import signal, sys, torch
+model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Softplus())
+optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+def step():
+    optimizer.zero_grad()
+    torch.nn.functional.softmax(model(torch.ones(2)), 0).square().sum().backward()
+    optimizer.step()
+def stop(*_):
+    global fired
+    fired = True
+    raise ERROR
+"""
+# A profiler sends the signal from within each function of ours that a step calls, in turn.
+EVERYWHERE = """
+def on_call(act):
+    def profile(frame, event, argument):
+        code = frame.f_code
+        if event == "call" and frame.f_globals.get("__name__", "").startswith("gradsan.runtime"):
+            act(code)
+    sys.setprofile(profile)
+def send(code):
+    global sent
+    if code is target:
+        sys.setprofile(None)
+        sent = True
+        signal.raise_signal(signal.SIGINT)
+for _ in range(8):
+    step()
+called = {}
+on_call(called.setdefault)
+step()
+sys.setprofile(None)
+signal.signal(signal.SIGINT, HANDLER)
+caught, lost = set(), set()
+for target in called:
+    sent = False
+    try:
+        on_call(send)
+        step()
+        sys.setprofile(None)
+        if sent:
+            lost.add(target.co_name)
+    except ERROR:
+        caught.add(target.co_name)
+        torch.set_grad_enabled(True)
+print(lost, len(caught) > 50, {"_died", "__del__", "_ran", "capture"} <= caught)
+print(torch._C._len_torch_function_stack())
+"""
+
+
+@pytest.mark.parametrize(
+    ("error", "handler"),
+    [("KeyboardInterrupt", "signal.default_int_handler"), ("TimeoutError", "stop")],
+)
+def test_error_comes_out_of_every_function(error, handler, tmp_path):
+    source = (TRAINING + EVERYWHERE).replace("ERROR", error).replace("HANDLER", handler)
+    result = harness.watched(tmp_path, source, "--record", "all", env=LENIENT)
+    assert result.stdout == "set() True True\n1\n", result.stderr
+    assert (result.findings, result.report["unobserved"]) == ([], [])
+
+
+def test_timer_is_never_lost_while_the_recorder_sleeps(tmp_path):
+    timed = """
+for _ in range(60):
+    step()
+signal.signal(signal.SIGALRM, stop)
+caught = 0
+for trial in range(100):
+    fired = False
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.0005 + 0.00002 * trial)
+        while not fired:
+            step()
+    except ERROR:
+        caught += 1
+        torch.set_grad_enabled(True)
+print(caught)
+"""
+    result = harness.watched(tmp_path, (TRAINING + timed).replace("ERROR", "OSError"), env=LENIENT)
+    assert result.stdout == "100\n", result.stderr
+
+
+def test_program_sees_its_own_handlers_and_keeps_native_ones(tmp_path):
+    (tmp_path / "train.py").write_text("""
+import faulthandler, signal, gradsan
+def first(*_):
+    print("first")
+def second(*_):
+    print("second")
+signal.signal(signal.SIGUSR1, first)
+faulthandler.register(signal.SIGUSR1, chain=True)
+with gradsan.watch():
+    signal.raise_signal(signal.SIGUSR1)
+    print(signal.getsignal(signal.SIGUSR1) is first)
+    print(signal.signal(signal.SIGUSR2, second), signal.signal(signal.SIGUSR2, second) is second)
+signal.raise_signal(signal.SIGUSR1)
+print(signal.getsignal(signal.SIGUSR1) is first, signal.getsignal(signal.SIGUSR2) is second)
+""")
+    result = harness.plain("train.py", cwd=tmp_path)
+    assert result.stdout.split() == ["first", "True", "0", "True", "first", "True", "True"]
+    assert result.stderr.count("most recent call first") == 2
