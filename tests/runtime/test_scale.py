@@ -89,4 +89,4 @@ def test_work_grows_no_faster_than_the_program(name, tmp_path):
         result = harness.plain("count.py", cwd=tmp_path)
         assert "gradsan: " in result.stderr
         work.append(int(result.stdout))
-    assert work[0] < work[1] < 4 * work[0]
+    assert work[0] < work[1] < 5 * work[0]  # 3 if it is linear, 9 if it is quadratic.

@@ -17,6 +17,7 @@ def rebind(replacements: Mapping[Any, Any]) -> None:
     new = {id(old): replacement for old, replacement in replacements.items()}
     spared = [replacements, *(vars(sys.modules[name]) for name in _HOMES if name in sys.modules)]
     tuples = []
+    gc.unfreeze()  # Frozen objects are not searched.
     for holder in gc.get_referrers(*replacements):
         if type(holder) is tuple:
             tuples.append(holder)
