@@ -147,8 +147,10 @@ def _attributes(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
     with contextlib.suppress(AttributeError, TypeError):
         attributes = vars(value) if kind is type else object.__getattribute__(value, "__dict__")
         yield from [item for item in attributes.items() if not str(item[0]).startswith("__")]
+    if "__slots__" not in vars(kind):
+        return
     for name, slot in vars(kind).items():
-        if "__slots__" in vars(kind) and isinstance(slot, MemberDescriptorType):
+        if isinstance(slot, MemberDescriptorType):
             with contextlib.suppress(AttributeError):
                 yield name, slot.__get__(value)
 
