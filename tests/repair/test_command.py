@@ -234,8 +234,8 @@ def test_if_one_file_cannot_be_written_none_is(tmp_path):
     code = """if True:
         import resource
         from gradsan.cli.fix import _write
-        from gradsan.repair.apply import Patch
-        from gradsan.static.sources import Source, read
+        from gradsan.source.patches import Patch
+        from gradsan.source.files import Source, read
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
         texts = {"a.py": b"new", "b.py": b"new" * 100}
         _write([Patch(read(name), Source(name, text)) for name, text in texts.items()])

@@ -8,7 +8,7 @@ import pytest
 
 from gradsan.findings.model import Finding, Location
 from gradsan.repair.candidates import _RECIPES, proposals, suggest
-from gradsan.static.sources import read
+from gradsan.source.files import read
 
 ROLES = [
     "made",

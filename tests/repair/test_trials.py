@@ -178,7 +178,7 @@ def test_trials_in_new_interpreters_as_on_windows_and_macos(project):
     before = with_files(project, TRAIN.format(steps=8), WRITES["open"], WRITES["torch"])
     code = """if True:
         from gradsan.repair.trial.runner import Runner
-        from gradsan.static.sources import Source, read
+        from gradsan.source.files import Source, read
         Runner._fork = Runner._spawn
         patched = read("train.py").data.replace(b"opt.step()", b"opt.step(); opt.zero_grad()")
         outcome = Runner("train.py", [], 200).run([Source("train.py", patched)])

@@ -7,8 +7,8 @@ import pytest
 
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit
-from gradsan.repair.apply import overlap, patch
-from gradsan.static.sources import Source, read
+from gradsan.source.files import Source, read
+from gradsan.source.patches import overlap, patch
 
 BEFORE = "# caf\u00e9\nif x:\n\t\u00e9 = f(\u00e9)  # why\n\x0c\nprint(1)"
 AFTER = "# caf\u00e9\nif x:\n\t\u00e9 = g(\n\t\t\u00e9)  # why\n\x0c\nprint(1)"

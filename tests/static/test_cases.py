@@ -7,9 +7,9 @@ import pytest
 from harness import CASES, FURTHER
 
 from gradsan.findings.settings import Settings
-from gradsan.repair.apply import patch
+from gradsan.source.files import read
+from gradsan.source.patches import patch
 from gradsan.static.analysis import check_source
-from gradsan.static.sources import read
 
 # Their cause lies in values, or in code that the walk does not follow.
 MISSED = {

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from gradsan.static.flow import operations as ops
+from gradsan.semantics import operations as ops
 
 
 def values(*shape):

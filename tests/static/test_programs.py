@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from gradsan.findings.settings import Settings
-from gradsan.repair.apply import patch
+from gradsan.source.files import Source
+from gradsan.source.patches import patch
 from gradsan.static.analysis import check_source
-from gradsan.static.sources import Source
 
 FOLDER = Path(__file__).parent / "programs"
 LABEL = re.compile(r"# (error|warning|note|unrun) ([a-z-]+)( fixable)?$", re.MULTILINE)

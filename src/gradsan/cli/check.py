@@ -15,8 +15,8 @@ from gradsan.findings.words import counted
 from gradsan.output.github import to_annotations
 from gradsan.output.sarif import to_sarif
 from gradsan.output.terminal import plain, render_finding, show, tally, wants_colour
+from gradsan.source.discovery import find_sources
 from gradsan.static.batch import FILES_PER_PROCESS, Fixes, Job, Outcome, run_all
-from gradsan.static.discovery import find_sources
 
 _FORMATS = {"json": to_json, "sarif": to_sarif, "github": to_annotations}
 

@@ -14,12 +14,12 @@ from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
 from gradsan.output.terminal import plain, show, tally
 from gradsan.repair import consent, proof
-from gradsan.repair.apply import Patch
 from gradsan.repair.search import Failure, Search, State
 from gradsan.repair.trial.plan import Level, Outcome, well_past
 from gradsan.repair.trial.runner import Runner
 from gradsan.runtime.options import checked_options
-from gradsan.static.sources import read
+from gradsan.source.files import read
+from gradsan.source.patches import Patch
 
 _ENOUGH_STEPS = well_past(None)  # As many as a proof takes. The checks wait for repeats.
 _MORE_TIME = "raise --time-limit, or pass arguments that make the program shorter"

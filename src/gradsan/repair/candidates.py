@@ -13,7 +13,6 @@ from pathlib import Path
 
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Finding, Fix
-from gradsan.repair.apply import Patch, patch
 from gradsan.repair.code import Unfit
 from gradsan.repair.doubts import misses_a_tensor
 from gradsan.repair.editor import Editor
@@ -31,7 +30,8 @@ from gradsan.repair.recipes import (
     storing,
 )
 from gradsan.repair.recipes.clue import Candidate, Clue
-from gradsan.static.sources import Source, read
+from gradsan.source.files import Source, read
+from gradsan.source.patches import Patch, patch
 
 Recipe = Callable[[Clue], list[Candidate]]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from gradsan.findings.model import Location
-from gradsan.static.sources import Source
+from gradsan.source.files import Source
+from gradsan.source.syntax import Function, statements, unsubscripted
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 Loop = ast.For | ast.While
 T = TypeVar("T")
 
@@ -52,12 +52,6 @@ def keyword(call: ast.AST, name: str) -> ast.keyword | None:
     return next((k for k in getattr(call, "keywords", ()) if k.arg == name), None)
 
 
-def base(node: ast.expr) -> ast.expr:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return node
-
-
 def is_variable(node: ast.AST) -> bool:
     """`a`, or `a.b.c`."""
     return is_variable(node.value) if isinstance(node, ast.Attribute) else type(node) is ast.Name
@@ -87,7 +81,7 @@ def bound(node: ast.AST) -> set[str]:
     private = {name for target in inner for name in ast.walk(target)}
     stores = [n for n in ast.walk(node) if isinstance(getattr(n, "ctx", None), ast.Store)]
     stores += [c.func.value for c in calls(node, "append") if isinstance(c.func, ast.Attribute)]
-    bases = (base(n) for n in stores if isinstance(n, ast.expr) and n not in private)
+    bases = (unsubscripted(n) for n in stores if isinstance(n, ast.expr) and n not in private)
     return {spelled(n) for n in bases if is_variable(n)}
 
 
@@ -105,15 +99,6 @@ def assignments_to(nodes: Iterable[ast.AST], *names: str) -> list[ast.Assign]:
     """Those of `nodes` that give one of `names` a new value with a plain `=`."""
     found = (node for node in nodes if isinstance(node, ast.Assign))
     return [s for s in found if any(spelled(target) in names for target in s.targets)]
-
-
-def statements(scope: ast.AST) -> Iterator[ast.stmt]:
-    """The statements within one in source order, without those of functions defined there."""
-    for child in ast.iter_child_nodes(scope):
-        if isinstance(child, ast.stmt):
-            yield child
-        if not isinstance(child, Function | ast.ClassDef | ast.expr):
-            yield from statements(child)
 
 
 def simple_statements(scope: ast.AST) -> list[ast.stmt]:

@@ -3,10 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from gradsan.repair.apply import Patch
 from gradsan.repair.code import (
     Code,
-    Function,
     assignments_to,
     called,
     calls,
@@ -14,7 +12,9 @@ from gradsan.repair.code import (
     simple_statements,
     spelled,
 )
-from gradsan.static.sources import Source
+from gradsan.source.files import Source
+from gradsan.source.patches import Patch
+from gradsan.source.syntax import Function
 
 _TENSOR_METHODS = ("detach", "detach_", "clone")
 _MAPPINGS = ("Dict", "DictComp", "dict", "defaultdict", "OrderedDict")

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Mapping, Sequence
 
 from gradsan.findings.model import Edit
-from gradsan.repair.code import Code, Unfit, keyword, need, shaped, statements
-from gradsan.static.sources import Placed
+from gradsan.repair.code import Code, Unfit, keyword, need, shaped
+from gradsan.source.files import Placed
+from gradsan.source.syntax import statements
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript
 

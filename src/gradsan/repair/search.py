@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from gradsan.findings.model import Finding
 from gradsan.repair import proof
-from gradsan.repair.apply import Patch
 from gradsan.repair.candidates import Proposal, proposals
 from gradsan.repair.trial.plan import Outcome, well_past
 from gradsan.repair.trial.runner import Runner
-from gradsan.static.sources import Source, read
+from gradsan.source.files import Source, read
+from gradsan.source.patches import Patch
 
 MOST_TRIALS = 30
 _MOST_HIDDEN = 8  # Bugs behind bugs.

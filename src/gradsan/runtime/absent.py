@@ -9,7 +9,7 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.facts import Leaf, Op
 from gradsan.runtime.lineage import GRAD
-from gradsan.runtime.source import flow, syntax
+from gradsan.source import flow, places, syntax
 
 
 @dataclass
@@ -34,10 +34,10 @@ def subject(crash: Crash) -> Subject | None:
     log, read = crash.evidence.log, crash.evidence.recorder.missing_gradient
     recent = read and read.generation == log.generation
     if read and read.site and recent and flow.reaches(read.site, crash.site):
-        name = syntax.subject_name(read.site.place)
+        name = places.subject_name(read.site.place)
         made = log.op(read.inputs[0])
         if read.name == GRAD:
-            name = syntax.result_name(made.site.place) if made and made.site else "the input"
+            name = places.result_name(made.site.place) if made and made.site else "the input"
         return Subject(
             name, made, read.leaves[0] if read.leaves else None, read.grad_in, read.name == GRAD
         )

@@ -21,9 +21,9 @@ from gradsan.runtime.facts import Op, Pass
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.mode import Mode, operation_name
 from gradsan.runtime.recorder import tensors_in
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
 from gradsan.runtime.variables import variables
+from gradsan.source import places
+from gradsan.source.sites import Place, Site
 
 _HANDLER = Mode.__torch_function__.__code__
 
@@ -178,7 +178,7 @@ class Crash:
         if holding := self.holding(tensor):
             return holding.name
         made = self.evidence.log.maker(tensor)
-        return syntax.result_name((made.site if made and made.site else self.site).place)
+        return places.result_name((made.site if made and made.site else self.site).place)
 
     def here(self, label: str, role: str = "crash") -> Location:
         return self.site.location(label, role, self.record.step if self.record else None)

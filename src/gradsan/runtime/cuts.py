@@ -8,7 +8,7 @@ from gradsan.runtime import sketch
 from gradsan.runtime.evidence import Evidence, at, doubts
 from gradsan.runtime.facts import Leaf
 from gradsan.runtime.lineage import Cut, Lineage
-from gradsan.runtime.source import syntax
+from gradsan.source import syntax
 
 RULE = "cut-gradient"
 NO_FLAG = "setting `requires_grad = True` on the loss only hides this: nothing would be trained"

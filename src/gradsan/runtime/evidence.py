@@ -22,9 +22,9 @@ from gradsan.runtime.new_lines import NewLines
 from gradsan.runtime.recorder import Recorder
 from gradsan.runtime.registry import Registry
 from gradsan.runtime.results import Results
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site, Sites
 from gradsan.runtime.uses import Uses
+from gradsan.source import places
+from gradsan.source.sites import Place, Site, Sites
 from gradsan.torch_internals import Node
 
 _TEMPLATES_KEPT = 16
@@ -120,7 +120,7 @@ class Evidence:
             if leaf.alive and leaf.key in best:
                 names.append(best[leaf.key].name)
             elif leaf.site:
-                names.append(syntax.result_name(leaf.site.place))
+                names.append(places.result_name(leaf.site.place))
         return tuple(dict.fromkeys(names)) or ("a tensor",)
 
     def explain_graph(self, walk: Walk) -> None:

@@ -12,7 +12,7 @@ from typing import final
 
 from torch import UntypedStorage
 
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 UNSEEN = "<unseen>"  # Stands for whatever made a tensor or a node out of the recorder's sight.
 COMPILED = "<compiled>"

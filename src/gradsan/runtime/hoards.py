@@ -15,7 +15,7 @@ from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.facts import UNSEEN, Op
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.log import Log
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source.sites import Place, Site
 
 MOST_NODES = 4000
 _NODE_BYTES = 600  # About what a node adds to the resident memory, in a chain of small ones.

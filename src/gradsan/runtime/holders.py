@@ -20,9 +20,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.source.sites import Sites
-from gradsan.runtime.source.texts import Owner
 from gradsan.runtime.variables import variables
+from gradsan.source.sites import Sites
+from gradsan.source.texts import Owner
 
 _MOST_OBJECTS = 100_000
 _ENDS = 500  # Of a long container, this many items at each end.

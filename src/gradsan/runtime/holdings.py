@@ -9,7 +9,7 @@ from typing import Literal
 
 from torch import UntypedStorage
 
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 Kind = Literal["saved", "leaf", "gradient"]
 

@@ -22,7 +22,7 @@ from gradsan.runtime.new_lines import TRACES
 from gradsan.runtime.process import signals
 from gradsan.runtime.process.imports import when_imported
 from gradsan.runtime.process.patches import Patches
-from gradsan.runtime.source.texts import nested_code
+from gradsan.source.texts import nested_code
 
 if TYPE_CHECKING:
     from gradsan.runtime.monitor import Monitor

@@ -13,7 +13,7 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import Leaf, Op, Pass, Stepper
 from gradsan.runtime.log import Log
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 _CLEARING = frozenset({"zero_", "_foreach_zero_", "fill_"})
 _PENDING_KEPT = 4

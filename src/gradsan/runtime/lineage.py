@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from gradsan.runtime.facts import UNSEEN, WRAP, Leaf, Op
 from gradsan.runtime.log import Log
 from gradsan.runtime.recorder import ESCAPES
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import flow, places
+from gradsan.source.sites import Place, Site
 
 GRAD = "autograd.grad"
 FLAT = frozenset({"round", "sign", "sgn", "floor", "ceil", "trunc", "round_", "sign_", "floor_"})
@@ -151,10 +151,10 @@ class Cut:
     def place(self) -> Place:
         """The line to change."""
         if self.kind == "no-grad":
-            switch = syntax.gradient_switch(self.site)
+            switch = places.gradient_switch(self.site)
             return switch or (self.op.switch or self.site).place
         if self.kind == "wrap":
-            return syntax.last_call(self.site, ("Parameter", "Variable")) or self.site.place
+            return places.last_call(self.site, ("Parameter", "Variable")) or self.site.place
         place = self.site.place
         parent = place.text.parents.get(place.node or ast.AST())
         return place.at(parent) if isinstance(parent, ast.Expr) else place

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import UNSEEN, Block, Leaf, Op, Pass
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 CAPACITY = 1 << 15
 _MOST_ALIASES = 64

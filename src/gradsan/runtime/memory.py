@@ -13,7 +13,7 @@ from gradsan.runtime import graph, holders
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.holdings import Held, Holdings, Kind
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 if TYPE_CHECKING:
     from gradsan.runtime.crash import Crash

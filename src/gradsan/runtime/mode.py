@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode, handle_torch_function
 from gradsan import torch_internals as internals
 from gradsan.runtime.new_lines import TRACES, gettrace
 from gradsan.runtime.recorder import LIGHT
-from gradsan.runtime.source.sites import RELAY
+from gradsan.source.sites import RELAY
 
 if TYPE_CHECKING:
     from gradsan.runtime.monitor import Monitor

@@ -30,8 +30,8 @@ from gradsan.runtime.recorder import Operand, Recorder
 from gradsan.runtime.registry import Registry, parameters_of
 from gradsan.runtime.results import Results
 from gradsan.runtime.schedule import Schedule
-from gradsan.runtime.source.sites import Sites
 from gradsan.runtime.steps import Steps
+from gradsan.source.sites import Sites
 
 _RECORDER = "the recorder"
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from gradsan.runtime.process import signals
 from gradsan.runtime.process.patches import Patches
-from gradsan.runtime.source.sites import RELAY, Sites
-from gradsan.runtime.source.texts import Owner
+from gradsan.source.sites import RELAY, Sites
+from gradsan.source.texts import Owner
 
 _MOST_CODES = 50_000
 TRACES = sys.version_info < (3, 12)

@@ -8,7 +8,7 @@ from pathlib import Path
 from gradsan.errors import GradsanError
 from gradsan.findings.settings import Settings, load_settings, require_known
 from gradsan.output.saving import require_writable
-from gradsan.runtime.source.texts import is_installed
+from gradsan.source.texts import is_installed
 
 RECORD = ("auto", "all")
 

@@ -17,8 +17,8 @@ from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.facts import Op, Pass
 from gradsan.runtime.lineage import GRAD, Lineage
 from gradsan.runtime.recorder import tensors_in
-from gradsan.runtime.source.sites import Site
 from gradsan.runtime.steps import Steps
+from gradsan.source.sites import Site
 
 _LINEAGES = 6
 

@@ -15,9 +15,9 @@ from gradsan.runtime.facts import STEP, UNSEEN, WRAP, Block, Built, Leaf, Op, St
 from gradsan.runtime.ledger import Ledger
 from gradsan.runtime.log import Log
 from gradsan.runtime.registry import Registry
-from gradsan.runtime.source.sites import Site, Sites
 from gradsan.runtime.totals import Totals
 from gradsan.runtime.variables import variables
+from gradsan.source.sites import Site, Sites
 
 ESCAPES = frozenset({"item", "tolist", "numpy", "__array__", "__float__", "__int__"})
 LIGHT = frozenset({".grad", internals.GRAD_SWITCH})

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gradsan.runtime.facts import Built, Stepper
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -26,8 +26,8 @@ from gradsan.runtime.process.patches import Patches
 from gradsan.runtime.process.program import plain_traceback
 from gradsan.runtime.publisher import Publisher
 from gradsan.runtime.results import Results
-from gradsan.runtime.source.sites import Sites
-from gradsan.runtime.source.texts import Texts
+from gradsan.source.sites import Sites
+from gradsan.source.texts import Texts
 
 if TYPE_CHECKING:
     from gradsan.runtime.monitor import Monitor

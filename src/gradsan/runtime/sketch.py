@@ -11,7 +11,7 @@ from gradsan.runtime import graph, holders
 from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.facts import UNSEEN, Op
 from gradsan.runtime.lineage import Lineage
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 _MOST_GROUPS = 24
 _MOST_LEAVES = 8

@@ -3,7 +3,7 @@
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import Pass
 from gradsan.runtime.log import Log
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 _SIZES_KEPT = 4096
 _LOGGED = 8

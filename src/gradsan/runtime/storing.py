@@ -4,8 +4,8 @@ import ast
 
 from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.holders import Holding
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import flow, places, syntax
+from gradsan.source.sites import Place, Site
 
 _DETACHING = frozenset({"item", "detach", "float", "tolist", "numpy"})
 
@@ -30,7 +30,7 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
                 return hop.place, site
         stores = [
             place
-            for place in syntax.stores_to(evidence.sites.texts, name)
+            for place in places.stores_to(evidence.sites.texts, name)
             if _may_store_history(place) and evidence.lines.has_run(place.text.lines, place.line)
         ]
         keys = {link.step for link in holding.chain()}

@@ -9,7 +9,7 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import UNSEEN, Op
 from gradsan.runtime.log import Log
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 _FIRST_PILE = 10
 _LONGEST_RECIPE = 16

@@ -3,7 +3,7 @@
 import ast
 from types import CodeType
 
-from gradsan.runtime.source.sites import Call, Place, Site
+from gradsan.source.sites import Call, Place, Site
 
 _MOST_PASSES = 256
 

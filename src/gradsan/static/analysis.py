@@ -8,12 +8,12 @@ from dataclasses import replace
 from gradsan.errors import GradsanError
 from gradsan.findings.model import SEVERITIES, Finding, Report
 from gradsan.findings.settings import Settings
-from gradsan.repair.apply import patch
+from gradsan.source.files import Source
+from gradsan.source.patches import patch
 from gradsan.static.checks import CHECKS
 from gradsan.static.flow.values import Moment
 from gradsan.static.flow.walks import Walks
 from gradsan.static.reporter import Reporter
-from gradsan.static.sources import Source
 
 _FRAMES = 3000  # Python frames for the walk, which recurses as the code nests.
 # A cut gradient brings these about as side effects.

@@ -11,9 +11,9 @@ from typing import Literal
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Report
 from gradsan.findings.settings import Settings
-from gradsan.repair.apply import Patch, overlap, patch
+from gradsan.source.files import Source, read
+from gradsan.source.patches import Patch, overlap, patch
 from gradsan.static.analysis import check_source
-from gradsan.static.sources import Source, read
 
 Fixes = Literal["none", "safe", "all"]
 FILES_PER_PROCESS = 50  # With fewer, starting a process costs more than it saves.

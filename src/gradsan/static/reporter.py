@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gradsan.findings.model import Edit, Finding, Fix, Location, Severity
+from gradsan.source.files import Placed, Source
 from gradsan.static.flow.values import Holder, Instance, Moment, Node, Tensor
-from gradsan.static.sources import Placed, Source
 
 Place = tuple[Moment | Placed, str]  # With its label.
 _LONGEST_NAME = 48

@@ -8,7 +8,6 @@ from functools import partial
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     assignment,
-    base,
     bound,
     called,
     calls,
@@ -23,6 +22,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.repair.recipes.storing import detached_if_tensor, detached_store
+from gradsan.source.syntax import unsubscripted
 
 _ONE = "{0} = {0}.detach()"
 _TUPLE = "{0} = tuple(part.detach() for part in {0})"
@@ -126,7 +126,7 @@ def detach_buffer(clue: Clue) -> list[Candidate]:
 
 def _writes_into(statement: ast.stmt, name: str) -> bool:
     targets = (n for n in ast.walk(statement) if isinstance(n, ast.Subscript))
-    return any(isinstance(n.ctx, ast.Store) and spelled(base(n)) == name for n in targets)
+    return any(isinstance(n.ctx, ast.Store) and spelled(unsubscripted(n)) == name for n in targets)
 
 
 def summand(statement: ast.stmt) -> ast.expr:

@@ -6,7 +6,6 @@ from itertools import takewhile
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     assignment,
-    base,
     bound,
     called,
     calls,
@@ -20,6 +19,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.source.syntax import unsubscripted
 
 
 def optimizer_of(step: ast.AST) -> str:
@@ -144,7 +144,7 @@ def clear_with_none(clue: Clue) -> list[Candidate]:
     """`w.grad.zero_()` before the first backward."""
     call = shaped(clue.statement, ast.Expr).value
     need(called(call) == "zero_")
-    gradient = spelled(base(receiver(call))).removesuffix(".data")
+    gradient = spelled(unsubscripted(receiver(call))).removesuffix(".data")
     need(gradient.endswith(".grad"))
     edits = clue.code.replace(clue.statement, f"{gradient} = None")
     return [Candidate("clear it in the way that works before the first backward", edits)]

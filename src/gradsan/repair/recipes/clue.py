@@ -8,17 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gradsan.findings.model import Edit, Finding
-from gradsan.repair.code import (
-    Function,
-    Unfit,
-    assignments_to,
-    called,
-    calls,
-    keyword,
-    need,
-    spelled,
-)
+from gradsan.repair.code import Unfit, assignments_to, called, calls, keyword, need, spelled
 from gradsan.repair.editor import Editor
+from gradsan.source.syntax import Function
 
 _WRAPPERS = {"Sequential", "DataParallel", "DistributedDataParallel", "DDP"}
 

@@ -5,7 +5,6 @@ import ast
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     Unfit,
-    base,
     bound,
     called,
     calls,
@@ -20,6 +19,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.source.syntax import unsubscripted
 
 _SYMBOLS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@",
@@ -95,8 +95,8 @@ def _written(clue: Clue) -> ast.expr:
             pass
         case _:
             raise Unfit
-    need(is_variable(base(target)))
-    return base(target)
+    need(is_variable(unsubscripted(target)))
+    return unsubscripted(target)
 
 
 def clone_for_saver(clue: Clue) -> list[Candidate]:

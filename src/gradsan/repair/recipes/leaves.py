@@ -9,7 +9,6 @@ from gradsan.findings.names import as_code, is_inside, owner
 from gradsan.repair.code import (
     Unfit,
     assignment,
-    base,
     bound,
     called,
     calls,
@@ -26,6 +25,7 @@ from gradsan.repair.code import (
 from gradsan.repair.editor import Editor, atom
 from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.repair.recipes.in_place import clone_before_write, out_of_place
+from gradsan.source.syntax import unsubscripted
 
 _NEW_LEAF = ".detach().requires_grad_()"
 _PATH = re.compile(r"\w+(\.[^\W\d]\w*|\[(\d+|'[^']*')\])*")  # `model.heads['a'].layers[0]`
@@ -245,7 +245,7 @@ def _in_place(code: Editor, statement: ast.stmt) -> str:
 
 def _is_rebinding(statement: ast.stmt) -> bool:
     match statement:
-        case ast.Assign([target], ast.BinOp() as value) if is_variable(base(target)):
+        case ast.Assign([target], ast.BinOp() as value) if is_variable(unsubscripted(target)):
             gradients = any(name.endswith(".grad") for name in variables(value))
             return gradients and spelled(value.left) == spelled(target)
     return False

@@ -6,7 +6,6 @@ import re
 
 from gradsan.repair.code import (
     assignment,
-    base,
     bound,
     called,
     is_variable,
@@ -19,6 +18,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.source.syntax import unsubscripted
 
 _MAKES_ITS_OWN = re.compile(r"rand|normal|requires_grad|Parameter|Variable")
 
@@ -50,7 +50,9 @@ def detach_compared(clue: Clue) -> list[Candidate]:
         need(re.search("loss|crit|kl_div", called(use), re.IGNORECASE))
         sides = shaped(use, ast.Call).args[:2]
     fresh = bound(need(code.loops(use))[0])
-    old = [x for x in sides if is_variable(base(x)) and spelled(base(x)) not in fresh]
+    old = [
+        x for x in sides if is_variable(unsubscripted(x)) and spelled(unsubscripted(x)) not in fresh
+    ]
     need(len(old) == 1)
     edits = code.suffix(old[0], ".detach()")
     return [Candidate(f"keep `{spelled(old[0])}` as a constant", edits, same_forward=True)]
@@ -116,7 +118,7 @@ def _compute_as_property(clue: Clue) -> list[Candidate]:
 
 def _bypass_cache(clue: Clue) -> list[Candidate]:
     code, statement = clue.code, clue.statement
-    cache = base(assignment(statement)[0])
+    cache = unsubscripted(assignment(statement)[0])
     need(is_variable(cache))
     tests = [s for s in code.scope(statement).body if isinstance(s, ast.If) and not s.orelse]
     guard = need([s for s in tests if reads(s.test, spelled(cache))])[0]

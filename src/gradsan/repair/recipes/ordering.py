@@ -3,7 +3,6 @@
 import ast
 
 from gradsan.repair.code import (
-    Function,
     bound,
     called,
     calls,
@@ -18,6 +17,7 @@ from gradsan.repair.code import (
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
 from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.source.syntax import Function
 
 
 def _stage(clue: Clue) -> tuple[ast.stmt, ast.stmt]:

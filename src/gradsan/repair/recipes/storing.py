@@ -5,7 +5,6 @@ import ast
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     Unfit,
-    base,
     bound,
     called,
     calls,
@@ -18,6 +17,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.source.syntax import unsubscripted
 
 _PLAIN = ("item", "tolist", "detach", "numpy", "float", "int", "str", "len", "bool", "time")
 _KEYED = ("insert", "setdefault")
@@ -103,7 +103,7 @@ def detached_if_tensor(clue: Clue) -> list[Candidate]:
         ]
         numbers = {spelled(loop.target) for loop in counters if isinstance(loop, ast.For)}
         for part in (part for part in _parts(value) if spelled(part) not in numbers):
-            if not is_variable(base(part)):
+            if not is_variable(unsubscripted(part)):
                 edits += detach(clue, part) if spelled(part) == clue.name else []
                 continue
             text = clue.code.text(part)

@@ -19,8 +19,9 @@ from gradsan.errors import GradsanError
 from gradsan.findings import report
 from gradsan.findings.model import Report
 from gradsan.repair.trial import child
-from gradsan.repair.trial.confinement import best_level, no_survivors
 from gradsan.repair.trial.layer import Layer
+from gradsan.repair.trial.linux.levels import best_level
+from gradsan.repair.trial.linux.orphans import no_survivors
 from gradsan.repair.trial.plan import (
     OUTCOME,
     PLAN,
@@ -35,7 +36,7 @@ from gradsan.repair.trial.plan import (
 )
 from gradsan.repair.trial.refusals import refusal
 from gradsan.repair.trial.scratch import scratch
-from gradsan.static.sources import Source
+from gradsan.source.files import Source
 
 _MOST_OUTPUT = 1_000_000  # Bytes, from the end.
 _SHARE_TO_FINISH = 1 / 6  # Of the time limit: a program as short as this runs to its end.

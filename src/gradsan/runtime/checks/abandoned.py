@@ -9,7 +9,7 @@ from gradsan.runtime import holders
 from gradsan.runtime.checks.base import Watcher
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Op, Stepper
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 
 class Abandoned(Watcher):
@@ -77,8 +77,8 @@ class Abandoned(Watcher):
             forgotten = all(".param_groups" in way.name for way in ways)
             if not (users and users[-1].site and leaf.site and forgotten):
                 continue
-            name, place = syntax.result_name(leaf.site.place), users[-1].site.place
-            stores = syntax.stores_to(evidence.sites.texts, name.rpartition(".")[2])
+            name, place = places.result_name(leaf.site.place), users[-1].site.place
+            stores = places.stores_to(evidence.sites.texts, name.rpartition(".")[2])
             later = [s for s in stores if s.scope is place.scope and s.line >= place.line]
             if later:
                 evidence.results.add(

@@ -11,8 +11,8 @@ from gradsan.runtime import holders, storing
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Op
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place
+from gradsan.source import flow, places
+from gradsan.source.sites import Place
 
 RULE = "attached-tensor"
 _TAKERS = {
@@ -48,7 +48,7 @@ def diagnose(crash: Crash) -> Finding | None:
         )
     advice = "add `.detach()` here"
     notes = ("if the result is meant to be part of the loss, stay in torch operations instead",)
-    name = syntax.subject_name(crash.site.place) if tensor is None else crash.name(tensor)
+    name = places.subject_name(crash.site.place) if tensor is None else crash.name(tensor)
     if taker == "`out=`":
         advice = "assign the result instead of passing `out=`"
     return crash.finding(

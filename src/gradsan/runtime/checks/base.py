@@ -13,7 +13,7 @@ from gradsan.runtime.evidence import Evidence
 from gradsan.runtime.facts import Leaf, Op, Pass, Stepper
 from gradsan.runtime.graph import Walk
 from gradsan.runtime.lineage import Lineage
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 if TYPE_CHECKING:
     from gradsan.runtime.crash import Crash

@@ -13,7 +13,7 @@ from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import UNSEEN, Leaf, Op
 from gradsan.runtime.lineage import Cut, Lineage
-from gradsan.runtime.source import syntax
+from gradsan.source import places, syntax
 
 RULE = "cut-gradient"
 
@@ -97,7 +97,7 @@ def _no_graph(crash: Crash) -> Finding:
                 "skip backward in such a step, or make the zero from the output: `0 * out.sum()`",
             ),
         )
-    name = syntax.result_name(made.site.place) if made and made.site else loss
+    name = places.result_name(made.site.place) if made and made.site else loss
     return _never_asked(crash, name, made, None)
 
 

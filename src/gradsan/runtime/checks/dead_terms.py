@@ -13,7 +13,7 @@ from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Op
 from gradsan.runtime.lineage import DELIBERATE, FLAT, GRAD, SUMS, Cut, Lineage
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 _SCALINGS = frozenset({"mul", "mul_", "div", "div_", "neg"})
 _GATHERINGS = frozenset(

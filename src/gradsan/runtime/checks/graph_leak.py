@@ -17,8 +17,8 @@ from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Op
 from gradsan.runtime.hoards import Hoard
 from gradsan.runtime.lineage import Lineage, leaves_above
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import places, syntax
+from gradsan.source.sites import Place, Site
 
 RULE = "graph-leak"
 _FEWEST = 8  # Graphs of this many steps count if their number is still growing at the end.
@@ -300,7 +300,7 @@ def _store_on_context(site: Site) -> Place | None:
     """`ctx.y = y` in a custom function, where `y` is the result made at `site`."""
     if not site.calls[0].is_custom_forward:
         return None
-    context, name = site.calls[0].code.co_varnames[0], syntax.result_name(site.place)
+    context, name = site.calls[0].code.co_varnames[0], places.result_name(site.place)
     for statement in syntax.statements(site.place.scope or ast.AST()):
         stored = [syntax.dotted(target) or "" for target in syntax.stored_in(statement)]
         used = {syntax.dotted(node) for node in ast.walk(statement)}

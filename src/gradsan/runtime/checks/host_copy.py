@@ -2,7 +2,7 @@
 
 from gradsan.findings.words import size
 from gradsan.runtime.checks.base import REPEATS, Watcher
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "host-copy"
 
@@ -15,7 +15,7 @@ class HostCopies(Watcher):
         for (site, device), tally in evidence.recorder.totals.host_copies.items():
             count, total = tally.calls, tally.bytes
             if count > REPEATS and evidence.step > REPEATS:
-                name, each = syntax.result_name(site.place), total // count
+                name, each = places.result_name(site.place), total // count
                 evidence.results.add(
                     evidence.finding(
                         RULE,

@@ -2,8 +2,8 @@
 
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place
+from gradsan.source import flow, places, syntax
+from gradsan.source.sites import Place
 
 RULE = "inference-tensor"
 
@@ -19,7 +19,7 @@ def diagnose(crash: Crash) -> Finding | None:
     tensor = next((t for t in crash.operands if t.is_inference()), None)
     block = None if tensor is None else crash.evidence.log.find(tensor)
     site = block and block.born.site
-    switch = site and syntax.gradient_switch(site)
+    switch = site and places.gradient_switch(site)
     if block is None or site is None or not (switch or not block.born.recording):
         return crash.unexplained(RULE, "a tensor from inference mode is used in training")
     # The frames of a module called inside the block are not at fault; the line in the block is.
@@ -29,7 +29,7 @@ def diagnose(crash: Crash) -> Finding | None:
     stored = next(cached, None)
     memoized = (i for i, call in enumerate(site.calls) if _is_memoized(call.place))
     place = stored.place if stored else site.above(min([*memoized, *inside], default=0)).place
-    name = stored.name if stored else syntax.result_name(place)
+    name = stored.name if stored else places.result_name(place)
     return crash.finding(
         RULE,
         f"`{name}` is made in inference mode, and autograd cannot use it",

@@ -4,8 +4,8 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
-from gradsan.runtime.source import syntax
 from gradsan.runtime.variables import variables
+from gradsan.source import places
 
 RULE = "leaf-write"
 
@@ -18,7 +18,7 @@ def diagnose(crash: Crash) -> Finding | None:
     candidates = [t for pair in zip(crash.operands, bases, strict=True) for t in pair]
     target = next((t for t in candidates if t.requires_grad and internals.is_leaf(t)), None)
     leaf = None if target is None else evidence.leaf(target)
-    name = syntax.subject_name(crash.site.place) if target is None else crash.name(target)
+    name = places.subject_name(crash.site.place) if target is None else crash.name(target)
     made = leaf and leaf.site
     trained = target is not None and (
         target.grad is not None or id(target) in evidence.registry.owners()

@@ -15,7 +15,7 @@ from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import UNSEEN, Leaf, Op
 from gradsan.runtime.lineage import Lineage
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "lost-leaf"
 _SUMS = frozenset({"add", "sub", "__rsub__", "addcdiv", "addcmul"})
@@ -30,7 +30,7 @@ def diagnose(crash: Crash) -> Finding | None:
         tensor = crash.locals_of("add_param_group").get("param")
         return _no_leaf(crash, log.maker(tensor) if tensor is not None else None, "is given it")
     if crash.says("you can only change requires_grad flags of leaf"):
-        name = syntax.subject_name(crash.site.place)
+        name = places.subject_name(crash.site.place)
         return crash.finding(
             RULE,
             f"`{name}` has history, so its `requires_grad` cannot be set",
@@ -49,7 +49,7 @@ def diagnose(crash: Crash) -> Finding | None:
         and crash.says("cannot assign")
     ):
         place = crash.site.place
-        name = syntax.subject_name(place.at(place.statement or ast.Pass()))
+        name = places.subject_name(place.at(place.statement or ast.Pass()))
         return crash.finding(
             RULE,
             "a parameter is being replaced by a plain tensor",
@@ -82,7 +82,7 @@ def diagnose(crash: Crash) -> Finding | None:
 def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
     if made is None or made.site is None or made.name == UNSEEN:
         return crash.unexplained(RULE, "the tensor to be trained is not a leaf")
-    name = syntax.result_name(made.site.place)
+    name = places.result_name(made.site.place)
     related: list[Location | None] = [crash.here(symptom)]
     parents = crash.evidence.log.inputs(made)
     if made.leaves and (made.gradient or any(parent.gradient for parent in parents)):
@@ -156,7 +156,7 @@ class LostLeaves(Watcher):
 
     def _replaced(self, leaf: Leaf, old: Leaf) -> None:
         assert leaf.site is not None and old.stepper is not None
-        name = syntax.result_name(leaf.site.place)
+        name = places.result_name(leaf.site.place)
         self.evidence.results.add(
             self.evidence.finding(
                 RULE,
@@ -182,7 +182,7 @@ class LostLeaves(Watcher):
         if not (made and made.site and made.own and made.generation < evidence.log.generation):
             return
         if self.confirmed(("converted", made)):
-            name = syntax.result_name(made.site.place)
+            name = places.result_name(made.site.place)
             leaf.blamed = True
             finding = evidence.finding(
                 RULE,
@@ -217,7 +217,7 @@ class LostLeaves(Watcher):
 
     def _dropped(self, op: Op, leaves: Sequence[Leaf]) -> None:
         assert op.site is not None
-        name = syntax.result_name(op.site.place)
+        name = places.result_name(op.site.place)
         for leaf in leaves:
             leaf.blamed = True
         finding = self.evidence.finding(

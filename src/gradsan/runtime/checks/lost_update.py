@@ -14,8 +14,8 @@ from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Leaf, Op, Pass
 from gradsan.runtime.ledger import Wipe
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Site
+from gradsan.source import syntax
+from gradsan.source.sites import Site
 
 RULE = "lost-update"
 

@@ -8,7 +8,7 @@ from gradsan.runtime import graph
 from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Leaf
-from gradsan.runtime.source.sites import Site
+from gradsan.source.sites import Site
 
 RULE = "needless-grad"
 _SMALLEST = 64  # Bytes a pass. Below that it is a scalar that starts a sum, and costs nothing.

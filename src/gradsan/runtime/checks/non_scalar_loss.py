@@ -2,7 +2,7 @@
 
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "non-scalar-loss"
 
@@ -20,7 +20,7 @@ def diagnose(crash: Crash) -> Finding | None:
         if len(wide) != 1 or (made.own and len(parents) < 2):
             break
         made = wide[0]
-    name = syntax.subject_name(crash.site.place) if loss is None else crash.name(loss)
+    name = places.subject_name(crash.site.place) if loss is None else crash.name(loss)
     shape = "" if loss is None else f" has shape {list(loss.shape)}, and"
     advice = "reduce it with `.mean()` or `.sum()`"
     if crash.locals_of("grad"):

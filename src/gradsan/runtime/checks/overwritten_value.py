@@ -18,8 +18,8 @@ from gradsan.runtime.evidence import at, doubts
 from gradsan.runtime.facts import STEP, Block, Op
 from gradsan.runtime.holders import Holding
 from gradsan.runtime.registry import parameters_of
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import places, syntax
+from gradsan.source.sites import Place, Site
 
 RULE = "overwritten-value"
 
@@ -178,7 +178,7 @@ def _explain(
     log, operation = crash.evidence.log, graph.operation(crash.walk.nodes[number])
     if saver.name == "linear":  # Its nodes are named after the matrix product.
         operation = saver.name
-    site, name = write.site, syntax.subject_name(write.site.place)
+    site, name = write.site, places.subject_name(write.site.place)
     if write.name == STEP or write.via or not name:
         holding = next((h for h in crash.holdings if _lives_in(crash, h.value, block)), None)
         name = crash.name(holding.value) if holding else ""

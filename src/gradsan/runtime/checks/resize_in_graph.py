@@ -3,7 +3,7 @@
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "resize-in-graph"
 
@@ -11,7 +11,7 @@ RULE = "resize-in-graph"
 def diagnose(crash: Crash) -> Finding | None:
     if not crash.says("cannot resize variables that require grad"):
         return None
-    name = syntax.subject_name(crash.site.place)
+    name = places.subject_name(crash.site.place)
     tensor = next((t for t in crash.operands if t.requires_grad), None)
     block = None if tensor is None else crash.evidence.log.find(tensor)
     writes = [op for op in block.writes if op.end > op.start and op.site] if block else []

@@ -10,8 +10,8 @@ from gradsan.runtime import checksums, graph, sketch
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Block, Op, Print
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import places
+from gradsan.source.sites import Place, Site
 
 RULE = "overwritten-value"
 _SHARING = ("from_numpy", "as_tensor")
@@ -50,12 +50,12 @@ class SilentWrites(Watcher):
     def _only_sharing_line(self) -> Place | None:
         """The mode does not see these calls, so one in a helper is known only by being alone."""
         evidence = self.evidence
-        places = [
+        ran = [
             place
-            for place in syntax.calls_to(evidence.sites.texts, _SHARING)
+            for place in places.calls_to(evidence.sites.texts, _SHARING)
             if evidence.lines.has_run(place.text.lines, place.line)
         ]
-        return places[0] if len({place.statement for place in places}) == 1 else None
+        return ran[0] if len({place.statement for place in ran}) == 1 else None
 
     def _finding(
         self,
@@ -68,14 +68,14 @@ class SilentWrites(Watcher):
         born: Site | None,
     ) -> Finding:
         operation, step = graph.operation(backward.walk.nodes[number]), backward.record.step
-        name, place = syntax.subject_name(site.place), site.place
+        name, place = places.subject_name(site.place), site.place
         if write:
             kind, label = "data", "changes it behind autograd's back"
             advice = "write out of place, or to a `.clone()`, or after backward"
         elif taken.op is saver:
             kind, label = "numpy-input", "this input shares its memory with a NumPy array"
             advice = "copy the array when it becomes a tensor: `torch.tensor(array)`"
-            place = syntax.last_call(born or site, _SHARING) or self._only_sharing_line() or place
+            place = places.last_call(born or site, _SHARING) or self._only_sharing_line() or place
         else:
             kind, label = "numpy", "this array shares the tensor's memory, and is then written to"
             advice = "take a copy: `.numpy().copy()`"

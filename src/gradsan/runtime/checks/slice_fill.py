@@ -6,7 +6,7 @@ from gradsan.findings.words import size
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Op
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "slice-fill"
 _FEWEST_WRITES = 24
@@ -32,7 +32,7 @@ class SliceFills(Watcher):
         copied = writes * op.nbytes
         if op.site is None or copied < _LEAST_COPIED:
             return
-        name = syntax.subject_name(op.site.place)
+        name = places.subject_name(op.site.place)
         self.evidence.results.add(
             self.evidence.finding(
                 RULE,

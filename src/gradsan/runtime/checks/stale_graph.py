@@ -12,8 +12,8 @@ from gradsan.runtime import graph, sketch
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at, doubts
 from gradsan.runtime.facts import Leaf, Op, Pass
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import flow, places, syntax
+from gradsan.source.sites import Place, Site
 
 RULE = "stale-graph"
 _ADDS = ("add", "add_")
@@ -191,7 +191,7 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
     seam = _at_end_of_turn(reuse, seam)
     hop = flow.carrier(seam.site)
     place = hop.place if hop else seam.site.outside_modules(reuse.second.site).place
-    name = hop.name if hop else syntax.result_name(place)
+    name = hop.name if hop else places.result_name(place)
     step = reuse.crash.evidence.log.step_of_node(seam.producer) or reuse.first.step
     message = f"`{name}` carries the graph of step {step} into step {reuse.second.step}"
     related: list[Location | None] = []
@@ -270,7 +270,7 @@ def _computed_once(reuse: Reuse, seam: Seam) -> Finding:
     site = seam.site.above(depth).outside_modules(second.site)
     hop = next((hop for hop in flow.hops(seam.site) if hop.shared), None)
     place = hop.place if hop else site.place
-    name = hop.name if hop else syntax.result_name(place)
+    name = hop.name if hop else places.result_name(place)
     leaves, names = reuse.leaves(seam), reuse.names(seam)
     trained = any(leaf.stepper or leaf.updates for leaf in leaves)
     message = f"`{name}` is computed once, and every step's backward goes through that one graph"
@@ -295,7 +295,7 @@ def _within_step(reuse: Reuse) -> Finding | None:
         return None
     seam = seams[0]
     hops = flow.hops(seam.site)
-    name = hops[-1].name if hops else syntax.result_name(seam.site.place)
+    name = hops[-1].name if hops else places.result_name(seam.site.place)
     leaves = reuse.leaves(seam)
     applied = any(leaf.updated_in > seam.made.generation for leaf in leaves)
     discarded = bool(leaves) and not any(first in leaf.pending for leaf in leaves)
@@ -307,7 +307,7 @@ def _within_step(reuse: Reuse) -> Finding | None:
         if (user := crash.op_of(number) if number >= 0 else None) and user.site and idle.site:
             site = user.site.outside_modules(seam.site)
             if name not in map(syntax.dotted, ast.walk(site.place.node or ast.AST())):
-                name = syntax.argument_name(site.place) or name
+                name = places.argument_name(site.place) or name
             message = f"two backward passes go through `{name}`, and only one of them needs to"
             label = f"takes `{name}` with its history"
             advice = (

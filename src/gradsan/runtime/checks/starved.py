@@ -11,8 +11,8 @@ from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import WRAP, Leaf, Op, Stepper
 from gradsan.runtime.lineage import DELIBERATE, FLAT, Cut, Lineage
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place
+from gradsan.source import places
+from gradsan.source.sites import Place
 
 _NEW_GRAPH = "`requires_grad=True` after the cut starts a new graph; it does not mend this one"
 
@@ -63,7 +63,7 @@ class Starved(Watcher):
             leaves = [leaf for tensor in module.parameters() if (leaf := evidence.leaf(tensor))]
             ran = [
                 place
-                for place in syntax.stores_to(evidence.sites.texts, "requires_grad")
+                for place in places.stores_to(evidence.sites.texts, "requires_grad")
                 if getattr(getattr(place.node, "value", None), "value", None) is True
                 and evidence.lines.has_run(place.text.lines, place.line)
             ]
@@ -71,7 +71,7 @@ class Starved(Watcher):
                 self._report_flag(stepper, leaves, ran[0])
 
     def _report_flag(self, stepper: Stepper, leaves: list[Leaf], place: Place) -> None:
-        evidence, module = self.evidence, syntax.subject_name(place).removesuffix(".requires_grad")
+        evidence, module = self.evidence, places.subject_name(place).removesuffix(".requires_grad")
         names, passes = evidence.names(leaves), leaves[0].passes
         finding = evidence.finding(
             cuts.RULE,

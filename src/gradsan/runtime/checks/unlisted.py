@@ -11,8 +11,8 @@ from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Leaf
 from gradsan.runtime.holders import Holding
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import places
+from gradsan.source.sites import Place, Site
 
 RULE = "lost-update"
 
@@ -58,7 +58,7 @@ class UnlistedParameters(Watcher):
         )
 
     def _remade(self, site: Site, leaves: list[Leaf]) -> None:
-        name = syntax.result_name(site.place)
+        name = places.result_name(site.place)
         finding = self.evidence.finding(
             RULE,
             "warning",
@@ -155,7 +155,7 @@ def _explain(
     evidence: Evidence, kind: str, made: Site, optimizer: Site | None, holding: Holding
 ) -> tuple[Place, str, str]:
     if kind == "container" and (link := _plain_container(holding)) and link.holder:
-        stores = syntax.attribute_stores(
+        stores = places.attribute_stores(
             evidence.sites.texts, type(link.holder.value), link.last_name
         )
         wrapper = "Module" if len(_modules(holding)) > len(_modules(link)) else "Parameter"

@@ -17,8 +17,8 @@ from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import Evidence, at
 from gradsan.runtime.facts import Op
 from gradsan.runtime.lineage import Lineage
-from gradsan.runtime.source import syntax
-from gradsan.runtime.source.sites import Place, Site
+from gradsan.source import places
+from gradsan.source.sites import Place, Site
 
 RULE = "unregistered-tensor"
 _MISMATCHES = ("dtype", "scalar type", "device", "should be the same", "same type", "but found")
@@ -30,7 +30,7 @@ def _plain_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
 
 
 def _assignments(evidence: Evidence, module: nn.Module, name: str) -> list[Place]:
-    stores = syntax.attribute_stores(evidence.sites.texts, type(module), name)
+    stores = places.attribute_stores(evidence.sites.texts, type(module), name)
     return sorted(stores, key=lambda place: place.line)
 
 

@@ -3,8 +3,8 @@
 from gradsan.findings.words import size
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import Evidence
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Call, Place, Site
+from gradsan.source import flow, syntax
+from gradsan.source.sites import Call, Place, Site
 
 RULE = "unused-graph"
 _NO_GRAD = "run it under `with torch.no_grad():`; `.eval()` alone does not do that"

@@ -5,8 +5,8 @@ import ast
 from gradsan.runtime.checks.base import Backward, Watcher
 from gradsan.runtime.evidence import at
 from gradsan.runtime.facts import Op
-from gradsan.runtime.source import flow, syntax
-from gradsan.runtime.source.sites import Place
+from gradsan.source import flow, places, syntax
+from gradsan.source.sites import Place
 
 RULE = "unused-loss"
 
@@ -29,7 +29,7 @@ class UnusedLosses(Watcher):
     def _suspect(self, backward: Backward, part: Op, total: Op, rest: Op) -> None:
         if part.site is None or total.site is None or rest.site is None:
             return
-        used, whole = (syntax.result_name(site.place) for site in (part.site, total.site))
+        used, whole = (places.result_name(site.place) for site in (part.site, total.site))
         hops = flow.hops(part.site)
         place = _choice(total.site.place, hops[0].name if hops else used) or total.site.place
         finding = self.evidence.finding(

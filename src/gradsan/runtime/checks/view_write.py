@@ -4,7 +4,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
 from gradsan.runtime.crash import Crash
 from gradsan.runtime.evidence import at
-from gradsan.runtime.source import syntax
+from gradsan.source import places
 
 RULE = "view-write"
 _ORIGINS = {
@@ -17,7 +17,7 @@ _ORIGINS = {
 
 def diagnose(crash: Crash) -> Finding | None:
     if crash.says("Can't detach views in-place"):
-        name = syntax.subject_name(crash.site.place)
+        name = places.subject_name(crash.site.place)
         return crash.finding(
             RULE,
             f"`{name}` is a view, which cannot be detached in place",
@@ -40,7 +40,7 @@ def diagnose(crash: Crash) -> Finding | None:
         writes = [op for b in blocks for op in b.writes if op.site and made and op.tick > made.tick]
         if writes and writes[0].site:
             site, used = writes[0].site, crash.here("uses the view afterwards", "needed")
-    name = syntax.subject_name(site.place)
+    name = places.subject_name(site.place)
     message = f"`{name}` is {origin}, and autograd forbids writing to it"
     if used:
         message = f"this write to `{name}` spoils {origin}"

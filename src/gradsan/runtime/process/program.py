@@ -16,7 +16,7 @@ from types import ModuleType, TracebackType
 
 import gradsan
 from gradsan.errors import GradsanError
-from gradsan.runtime.source.sites import RELAY
+from gradsan.source.sites import RELAY
 
 _OURS = (os.path.dirname(gradsan.__file__) + os.sep, "<frozen runpy>", runpy.__file__)
 _replaced: list[ModuleType] = []  # Our own `__main__`, which is still running.

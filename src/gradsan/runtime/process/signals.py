@@ -22,7 +22,7 @@ from typing import Any
 
 import gradsan
 from gradsan.runtime.process.patches import Patches
-from gradsan.runtime.source.sites import RELAY
+from gradsan.source.sites import RELAY
 
 Handler = Callable[[int, FrameType | None], object]
 

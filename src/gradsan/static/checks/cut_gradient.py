@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable
 
 from gradsan.findings.model import Fix, Severity
+from gradsan.semantics.operations import CONSTRUCTORS
 from gradsan.static.flow.facts import NEARBY, Backward, Facts, after, before, implies
-from gradsan.static.flow.operations import CONSTRUCTORS
 from gradsan.static.flow.values import (
     Moment,
     Node,

@@ -1,7 +1,7 @@
 """A tensor is made on the host and copied to the device in every pass."""
 
+from gradsan.semantics.operations import FACTORIES
 from gradsan.static.flow.facts import Facts, repeats
-from gradsan.static.flow.operations import FACTORIES
 from gradsan.static.reporter import Reporter
 
 

@@ -1,7 +1,7 @@
 """A write in place to a leaf that requires grad, while autograd is recording."""
 
+from gradsan.semantics.operations import FACTORIES
 from gradsan.static.flow.facts import Facts, Write
-from gradsan.static.flow.operations import FACTORIES
 from gradsan.static.reporter import Reporter
 
 

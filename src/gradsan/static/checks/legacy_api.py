@@ -3,8 +3,8 @@
 import ast
 
 from gradsan.findings.model import Fix
+from gradsan.semantics.operations import FACTORIES
 from gradsan.static.flow.facts import Facts, Touch, Write
-from gradsan.static.flow.operations import FACTORIES
 from gradsan.static.reporter import Reporter
 
 _UPDATES = {"add", "sub", "addcdiv"}

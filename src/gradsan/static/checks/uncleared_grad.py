@@ -1,7 +1,7 @@
 """A step applies a gradient that was applied before, or that was left by another model's loss."""
 
+from gradsan.semantics.operations import LOSSES
 from gradsan.static.flow.facts import Backward, Clear, Facts, Step, before, between, implies
-from gradsan.static.flow.operations import LOSSES
 from gradsan.static.flow.values import Tensor
 from gradsan.static.reporter import Reporter
 

@@ -3,9 +3,9 @@
 import ast
 
 from gradsan.findings.model import Fix, Severity
+from gradsan.semantics.operations import FACTORIES, PRODUCTS, RANDOM_FACTORIES
 from gradsan.static.flow import modules
 from gradsan.static.flow.facts import Attribute, Facts
-from gradsan.static.flow.operations import FACTORIES, PRODUCTS, RANDOM_FACTORIES
 from gradsan.static.flow.values import Moment, Node, Tensor, ancestry
 from gradsan.static.reporter import Reporter
 

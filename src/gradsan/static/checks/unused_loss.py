@@ -1,7 +1,7 @@
 """A loss is computed in a training step, and backward is called on something else."""
 
+from gradsan.semantics.operations import LOSSES
 from gradsan.static.flow.facts import Facts
-from gradsan.static.flow.operations import LOSSES
 from gradsan.static.flow.values import Node
 from gradsan.static.reporter import Reporter
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gradsan.static.flow import operations as ops
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Backward, Clear, Step, Touch, Write
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (

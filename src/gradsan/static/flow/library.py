@@ -3,8 +3,8 @@
 import ast
 import sys
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, containers, modules, tensors
-from gradsan.static.flow import operations as ops
 from gradsan.static.flow.facts import Clear, ModuleEvent, Step, Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from gradsan.source.files import Placed
 from gradsan.static.flow.facts import Clear, Facts
 from gradsan.static.flow.values import (
     NODE,
@@ -30,7 +31,6 @@ from gradsan.static.flow.values import (
     contents,
     tensors_in,
 )
-from gradsan.static.sources import Placed
 
 MOST_ITEMS = 200  # Of a list; the rest are forgotten.
 ABSENT: Any = object()

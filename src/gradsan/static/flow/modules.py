@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, tensors
-from gradsan.static.flow import operations as ops
 from gradsan.static.flow.facts import Attribute, Clear, ModuleEvent, Optimizer, Step, Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (

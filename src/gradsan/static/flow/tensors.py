@@ -1,7 +1,7 @@
 """The attributes, methods and operators of tensors, and the functions that mirror them."""
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd
-from gradsan.static.flow import operations as ops
 from gradsan.static.flow.facts import Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from gradsan.static.sources import Placed
+from gradsan.source.files import Placed
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
+from gradsan.source.files import Source
 from gradsan.static.flow import autograd
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.machine import OutOfFuel
@@ -21,7 +22,6 @@ from gradsan.static.flow.values import (
     Tensor,
     Value,
 )
-from gradsan.static.sources import Source
 
 # A walk may take this many steps (about a statement each), so time grows with size alone.
 PROGRAM_STEPS = 30_000

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gradsan import compiling
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Location, character_column
 from gradsan.findings.words import size
+from gradsan.source import compiling
 
 MOST_CODE = 5_000_000  # Bytes of a script, or characters in a notebook's code cells.
 MOST_NOTEBOOK = 200_000_000  # Bytes of a notebook with its outputs.

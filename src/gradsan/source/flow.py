@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
 
-from gradsan.runtime.source.sites import Function, Place, Site
-from gradsan.runtime.source.syntax import (
+from gradsan.source.sites import Place, Site
+from gradsan.source.syntax import (
+    Function,
     called,
     dotted,
     flattened,

@@ -1,56 +1,25 @@
-"""Reading the user's names and intentions off the source around a place."""
+"""What the source around a place says: the user's names, and statements of a kind."""
+
+from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator
 
-from gradsan.runtime.source.sites import Function, Place, Site
-from gradsan.runtime.source.texts import Texts
-
-COLLECTING = frozenset(
-    {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put"}
+from gradsan.source.sites import Place, Site
+from gradsan.source.syntax import (
+    Function,
+    called,
+    dotted,
+    spelled,
+    statements,
+    stored_in,
+    targets,
+    unsubscripted,
 )
+from gradsan.source.texts import Texts
+
 _SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled")
-_LONGEST = 48
-
-
-def spelled(node: ast.AST | None) -> str:
-    """Source for a message: short, and on one line."""
-    text = "" if node is None else " ".join(ast.unparse(node).split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
-
-
-def unsubscripted(node: ast.expr) -> ast.expr:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return node
-
-
-def dotted(node: ast.AST) -> str | None:
-    """`a.b.c`, if that is all the node is."""
-    if isinstance(node, ast.Attribute):
-        owner = dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def called(node: ast.AST | None) -> str:
-    """The last part of the name that a call calls."""
-    function = node.func if isinstance(node, ast.Call) else node
-    return getattr(function, "attr", None) or getattr(function, "id", "")
-
-
-def targets(statement: ast.AST | None) -> list[ast.expr]:
-    if isinstance(statement, ast.Assign):
-        return statement.targets
-    return [statement.target] if isinstance(statement, (ast.AugAssign, ast.AnnAssign)) else []
-
-
-def flattened(target: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(target, (ast.Tuple, ast.List)):
-        for element in target.elts:
-            yield from flattened(element)
-    else:
-        yield target.value if isinstance(target, ast.Starred) else target
+_LIBRARIES = frozenset({"torch", "nn", "F", "np", "numpy", "math", "copy", "autograd"})
 
 
 def result_name(place: Place) -> str:
@@ -89,9 +58,6 @@ def argument_name(place: Place) -> str:
     return next(filter(None, map(dotted, arguments)), "")
 
 
-_LIBRARIES = frozenset({"torch", "nn", "F", "np", "numpy", "math", "copy", "autograd"})
-
-
 def gradient_switch(site: Site) -> Place | None:
     """The `with` or decorator that switched gradients off around `site`."""
     for call in site.calls:
@@ -105,15 +71,6 @@ def gradient_switch(site: Site) -> Place | None:
                 if called(candidate) in _SWITCHES:
                     return call.place.at(candidate)
     return None
-
-
-def statements(scope: ast.AST) -> Iterator[ast.stmt]:
-    """The statements of one function or module in source order, not those of functions in it."""
-    for child in ast.iter_child_nodes(scope):
-        if isinstance(child, ast.stmt):
-            yield child
-        if not isinstance(child, (Function, ast.ClassDef, ast.expr)):
-            yield from statements(child)
 
 
 def last_call(site: Site, names: Collection[str], after: int = 0) -> Place | None:
@@ -139,15 +96,6 @@ def calls_to(texts: Texts, names: Collection[str]) -> Iterator[Place]:
         for node in text.parents:
             if isinstance(node, ast.Call) and called(node) in names:
                 yield Place(text, node, node.lineno)
-
-
-def stored_in(statement: ast.AST) -> list[ast.expr]:
-    """What the statement assigns to, or collects into."""
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    call = statement.body if isinstance(statement, ast.Lambda) else call
-    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
-        return [call.func.value] if call.func.attr in COLLECTING else []
-    return [part for target in targets(statement) for part in flattened(target)]
 
 
 def stores_to(texts: Texts, name: str) -> Iterator[Place]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from gradsan.errors import GradsanError
 from gradsan.files import rewrite
 from gradsan.findings.model import Edit
-from gradsan.static.sources import Source, read, split_lines
+from gradsan.source.files import Source, read, split_lines
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _JSON_PUNCTUATION = re.compile(r"[\s,:]*")

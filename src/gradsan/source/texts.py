@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 
 import gradsan
-from gradsan import compiling
+from gradsan.source import compiling
 
 Span = tuple[int | None, int | None, int | None, int | None]
 

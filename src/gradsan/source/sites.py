@@ -11,10 +11,10 @@ from types import CodeType, FrameType
 from typing import TypeVar, final
 
 from gradsan.findings.model import Location, character_column
-from gradsan.runtime.source.texts import Owner, Text, Texts
+from gradsan.source.syntax import Function
+from gradsan.source.texts import Owner, Text, Texts
 
 RELAY = "<gradsan relay>"  # The name of frames that only borrow a caller's file and line.
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_SITES = 20_000
 _RECURSION = 8  # A chain of calls ends where one function has appeared so often.
 _USER, _FRAMEWORK = Owner.USER, Owner.FRAMEWORK

@@ -1,0 +1,70 @@
+"""Small questions about syntax trees."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+COLLECTING = frozenset(
+    {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put"}
+)
+_LONGEST = 48
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def spelled(node: ast.AST | None) -> str:
+    """Source for a message: short, and on one line."""
+    text = "" if node is None else " ".join(ast.unparse(node).split())
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+
+
+def unsubscripted(node: ast.expr) -> ast.expr:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node
+
+
+def dotted(node: ast.AST) -> str | None:
+    """`a.b.c`, if that is all the node is."""
+    if isinstance(node, ast.Attribute):
+        owner = dotted(node.value)
+        return owner and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def called(node: ast.AST | None) -> str:
+    """The last part of the name that a call calls."""
+    function = node.func if isinstance(node, ast.Call) else node
+    return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+def targets(statement: ast.AST | None) -> list[ast.expr]:
+    if isinstance(statement, ast.Assign):
+        return statement.targets
+    return [statement.target] if isinstance(statement, (ast.AugAssign, ast.AnnAssign)) else []
+
+
+def flattened(target: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(target, (ast.Tuple, ast.List)):
+        for element in target.elts:
+            yield from flattened(element)
+    else:
+        yield target.value if isinstance(target, ast.Starred) else target
+
+
+def statements(scope: ast.AST) -> Iterator[ast.stmt]:
+    """The statements of one function or module in source order, not those of functions in it."""
+    for child in ast.iter_child_nodes(scope):
+        if isinstance(child, ast.stmt):
+            yield child
+        if not isinstance(child, (Function, ast.ClassDef, ast.expr)):
+            yield from statements(child)
+
+
+def stored_in(statement: ast.AST) -> list[ast.expr]:
+    """What the statement assigns to, or collects into."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    call = statement.body if isinstance(statement, ast.Lambda) else call
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        return [call.func.value] if call.func.attr in COLLECTING else []
+    return [part for target in targets(statement) for part in flattened(target)]
