@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gradsan.drivers.checking.batch import Job, run
 from gradsan.findings.settings import Settings
-from gradsan.static.batch import Job, run
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 

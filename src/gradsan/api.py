@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import NoReturn, Self
 
+from gradsan.drivers.process.program import plain_traceback
+from gradsan.drivers.watching.options import checked_options
+from gradsan.drivers.watching.session import Session, current
 from gradsan.findings.model import Finding
-from gradsan.runtime.options import checked_options
-from gradsan.runtime.process.program import plain_traceback
-from gradsan.runtime.session import Session, current
 
 StrPath = str | os.PathLike[str]
 

@@ -14,15 +14,15 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.display import publish_display_data
 
+from gradsan.drivers.process.program import plain_traceback
+from gradsan.drivers.watching.options import checked_options
+from gradsan.drivers.watching.session import Session
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding, Report
 from gradsan.findings.report import merge
 from gradsan.findings.words import listed
 from gradsan.output import terminal
-from gradsan.runtime.options import checked_options
 from gradsan.runtime.process.patches import Patches
-from gradsan.runtime.process.program import plain_traceback
-from gradsan.runtime.session import Session
 
 _TRAINING = 4  # Steps in one cell, after which it counts as a run and gets a run's notes.
 _SO_FAR = "true so far; `%gradsan report` gives it as a warning unless a later cell disproves it"

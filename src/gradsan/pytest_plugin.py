@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from gradsan.runtime.session import Session
+    from gradsan.drivers.watching.session import Session
 
 _SESSION: pytest.StashKey[Session] = pytest.StashKey()
 
@@ -71,9 +71,9 @@ def pytest_runtest_teardown(item: pytest.Item) -> None:
 
 
 def _session_for(item: pytest.Item) -> Session:
+    from gradsan.drivers.watching.options import checked_options
+    from gradsan.drivers.watching.session import Session
     from gradsan.errors import GradsanError
-    from gradsan.runtime.options import checked_options
-    from gradsan.runtime.session import Session
 
     try:
         # Recording everything keeps the verdict independent of the machine's speed.
@@ -105,9 +105,9 @@ def _allowed(item: pytest.Item) -> list[str]:
 
 def _conclude(item: pytest.Item, error: BaseException | None) -> None:
     """Add the findings to the test's error; without one, fail the test if they call for it."""
+    from gradsan.drivers.process.program import hide_our_frames
     from gradsan.findings.model import reaches
     from gradsan.output.terminal import render_finding
-    from gradsan.runtime.process.program import hide_our_frames
 
     __tracebackhide__ = True
     session = item.stash[_SESSION]

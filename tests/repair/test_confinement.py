@@ -225,7 +225,7 @@ def test_an_overlay_covers_shared_memory_and_leaves_sockets_working(tmp_path):
 
 
 def run_trials(folder, level, code):
-    start = "import os\nfrom gradsan.repair.trial.runner import Runner\n"
+    start = "import os\nfrom gradsan.drivers.trial.runner import Runner\n"
     (folder / "trials.py").write_text(start + textwrap.dedent(code))
     return harness.plain("trials.py", cwd=folder, env=at(level))
 
@@ -245,7 +245,7 @@ def test_a_trial_that_cannot_be_confined_is_not_run(tmp_path):
     (tmp_path / "train.py").write_text("import os\nos.system('touch ran')")
     code = """
         from pathlib import Path
-        from gradsan.repair.trial.linux import landlock
+        from gradsan.drivers.trial.linux import landlock
         runner = Runner("train.py", [], 200)
         print(runner.level)
         for _ in range(16):  # As many layers as a process can have.

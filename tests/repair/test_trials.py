@@ -177,7 +177,7 @@ def test_a_program_that_hangs_is_killed_with_its_children(project, tmp_path_fact
 def test_trials_in_new_interpreters_as_on_windows_and_macos(project):
     before = with_files(project, TRAIN.format(steps=8), WRITES["open"], WRITES["torch"])
     code = """if True:
-        from gradsan.repair.trial.runner import Runner
+        from gradsan.drivers.trial.runner import Runner
         from gradsan.source.files import Source, read
         Runner._fork = Runner._spawn
         patched = read("train.py").data.replace(b"opt.step()", b"opt.step(); opt.zero_grad()")

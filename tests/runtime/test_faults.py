@@ -58,24 +58,24 @@ def test_fault_in_a_diagnosis_leaves_the_programs_error(rule, diagnose, tmp_path
 @pytest.mark.parametrize(
     "part",
     [
-        "recorder.Recorder.before",
-        "recorder.Recorder.after",
-        "recorder.Recorder.note_step",
-        "passes.Passes.read",
-        "passes.Passes.finish",
+        "runtime.capture.recorder.Recorder.before",
+        "runtime.capture.recorder.Recorder.after",
+        "runtime.capture.recorder.Recorder.note_step",
+        "runtime.capture.backwards.Backwards.read",
+        "runtime.capture.backwards.Backwards.finish",
         "source.sites.Sites.capture",
-        "new_lines.NewLines.unseen_lines",
+        "runtime.capture.new_lines.NewLines.unseen_lines",
     ],
 )
 def test_fault_in_the_recorder_lets_training_finish(part, tmp_path):
     module = part.rsplit(".", 2)[0]
-    result = planted(tmp_path, f"import gradsan.runtime.{module}\ngradsan.runtime.{part} = fault")
+    result = planted(tmp_path, f"import gradsan.{module}\ngradsan.{part} = fault")
     assert (result.returncode, result.stdout) == (0, "trained\n"), result.stderr
     assert result.stderr.count("gradsan: the recorder was switched off") == 1
 
 
 def test_fault_raises_in_our_own_tests(tmp_path):
-    plant = "import gradsan.runtime.recorder as r\nr.Recorder.after = fault"
+    plant = "import gradsan.runtime.capture.recorder as r\nr.Recorder.after = fault"
     assert "ZeroDivisionError: planted" in planted(tmp_path, plant, env=None).stderr
 
 

@@ -6,10 +6,10 @@ import tomllib
 import pytest
 from harness import CASES, FURTHER
 
+from gradsan.drivers.checking.analysis import check_source
 from gradsan.findings.settings import Settings
 from gradsan.source.files import read
 from gradsan.source.patches import patch
-from gradsan.static.analysis import check_source
 
 # Their cause lies in values, or in code that the walk does not follow.
 MISSED = {

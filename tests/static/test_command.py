@@ -11,13 +11,13 @@ import jsonschema
 import pytest
 from harness import CASES, ROOT, python
 
+from gradsan.drivers.checking.analysis import check_source
+from gradsan.drivers.checking.batch import FILES_PER_PROCESS
 from gradsan.findings.model import Finding, Location, Report
 from gradsan.findings.settings import Settings
 from gradsan.output.github import to_annotations
 from gradsan.output.sarif import to_sarif
 from gradsan.source.files import MOST_CODE, read
-from gradsan.static.analysis import check_source
-from gradsan.static.batch import FILES_PER_PROCESS
 
 SCHEMA = json.loads((Path(__file__).parent / "schema/sarif-2.1.0-rtm.5.json").read_bytes())
 SETUP = "import torch as t\nw = t.ones(3, requires_grad=True)\nl\u00e4ufe = []\n"

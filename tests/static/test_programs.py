@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from gradsan.drivers.checking.analysis import check_source
 from gradsan.findings.settings import Settings
 from gradsan.source.files import Source
 from gradsan.source.patches import patch
-from gradsan.static.analysis import check_source
 
 FOLDER = Path(__file__).parent / "programs"
 LABEL = re.compile(r"# (error|warning|note|unrun) ([a-z-]+)( fixable)?$", re.MULTILINE)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from gradsan.drivers.checking.batch import FILES_PER_PROCESS, Fixes, Job, Outcome, run_all
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Report, in_reading_order, reaches
 from gradsan.findings.report import to_json
@@ -16,7 +17,6 @@ from gradsan.output.github import to_annotations
 from gradsan.output.sarif import to_sarif
 from gradsan.output.terminal import plain, render_finding, show, tally, wants_colour
 from gradsan.source.discovery import find_sources
-from gradsan.static.batch import FILES_PER_PROCESS, Fixes, Job, Outcome, run_all
 
 _FORMATS = {"json": to_json, "sarif": to_sarif, "github": to_annotations}
 

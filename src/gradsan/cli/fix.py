@@ -9,15 +9,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gradsan.drivers.fixing import consent, proof
+from gradsan.drivers.fixing.search import Failure, Search, State
+from gradsan.drivers.trial.plan import Level, Outcome, well_past
+from gradsan.drivers.trial.runner import Runner
+from gradsan.drivers.watching.options import checked_options
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
 from gradsan.output.terminal import plain, show, tally
-from gradsan.repair import consent, proof
-from gradsan.repair.search import Failure, Search, State
-from gradsan.repair.trial.plan import Level, Outcome, well_past
-from gradsan.repair.trial.runner import Runner
-from gradsan.runtime.options import checked_options
 from gradsan.source.files import read
 from gradsan.source.patches import Patch
 

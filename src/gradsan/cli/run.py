@@ -4,16 +4,16 @@ import argparse
 import sys
 import threading
 
-from gradsan.errors import GradsanError
-from gradsan.findings.model import SEVERITIES, reaches
-from gradsan.runtime.options import RECORD, checked_options
-from gradsan.runtime.process.program import (
+from gradsan.drivers.process.program import (
     CannotRun,
     Program,
     plain_traceback,
     print_as_python_would,
 )
-from gradsan.runtime.session import Session, is_failure
+from gradsan.drivers.watching.options import RECORD, checked_options
+from gradsan.drivers.watching.session import Session, is_failure
+from gradsan.errors import GradsanError
+from gradsan.findings.model import SEVERITIES, reaches
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Changing a user's source: edits from findings, applying them, and trial runs."""
+"""From findings to edits of the user's source."""

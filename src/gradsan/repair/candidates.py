@@ -14,6 +14,7 @@ from pathlib import Path
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Finding, Fix
 from gradsan.repair.code import Unfit
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.doubts import misses_a_tensor
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes import (
@@ -29,11 +30,10 @@ from gradsan.repair.recipes import (
     registering,
     storing,
 )
-from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.source.files import Source, read
 from gradsan.source.patches import Patch, patch
 
-Recipe = Callable[[Clue], list[Candidate]]
+Recipe = Callable[[RepairContext], list[Candidate]]
 
 _STATE: list[Recipe] = [
     partial(recipe, form=form)
@@ -165,12 +165,12 @@ class Proposal:
 
 def proposals(finding: Finding, sources: Callable[[str], Source]) -> Iterator[list[Proposal]]:
     """Groups of rivals, the best first. A later group is for when no earlier one works."""
-    clue = Clue(finding, Editor(sources))
+    context = RepairContext(finding, Editor(sources))
     seen: set[object] = set()
     for kinds, recipes in _RECIPES.get(finding.rule, {}).items():
         for recipe in recipes if finding.kind in kinds.split() else ():
             try:
-                rivals = [_applied(clue.code, candidate) for candidate in recipe(clue)]
+                rivals = [_applied(context.code, candidate) for candidate in recipe(context)]
             except (Unfit, GradsanError, RecursionError):
                 continue
             except Exception:  # A recipe that trips over unforeseen syntax has nothing to offer.

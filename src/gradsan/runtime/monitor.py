@@ -13,24 +13,24 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gradsan import torch_internals as internals
-from gradsan.runtime import hooks
-from gradsan.runtime.checks.base import Backward
-from gradsan.runtime.evidence import Evidence
-from gradsan.runtime.facts import COMPILED, Leaf, Op, Pass
-from gradsan.runtime.ledger import Ledger
-from gradsan.runtime.log import Log
-from gradsan.runtime.losses import LossWatch
-from gradsan.runtime.mode import Mode
-from gradsan.runtime.mode_stack import ModeStack
-from gradsan.runtime.new_lines import NewLines
-from gradsan.runtime.panel import Panel
-from gradsan.runtime.passes import Passes
+from gradsan.runtime.capture import hooks
+from gradsan.runtime.capture.backwards import Backwards
+from gradsan.runtime.capture.losses import LossWatch
+from gradsan.runtime.capture.mode import Mode
+from gradsan.runtime.capture.mode_stack import ModeStack
+from gradsan.runtime.capture.new_lines import NewLines
+from gradsan.runtime.capture.recorder import Operand, Recorder
+from gradsan.runtime.capture.schedule import Schedule
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.ledger import Ledger
+from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Leaf, Op
+from gradsan.runtime.facts.registry import Registry, parameters_of
+from gradsan.runtime.facts.steps import Steps
 from gradsan.runtime.process.patches import Patches
-from gradsan.runtime.recorder import Operand, Recorder
-from gradsan.runtime.registry import Registry, parameters_of
+from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.results import Results
-from gradsan.runtime.schedule import Schedule
-from gradsan.runtime.steps import Steps
+from gradsan.runtime.runner import CheckRunner
 from gradsan.source.sites import Sites
 
 _RECORDER = "the recorder"
@@ -62,8 +62,8 @@ class Monitor:
         lines = NewLines(sites, self.wake, lambda error: self.fail(_RECORDER, error))
         self.evidence = Evidence(sites, log, ledger, recorder, registry, lines, results, record_all)
         self.steps = Steps(log)
-        self.passes = Passes(self.evidence, self.steps)
-        self.panel = Panel(self.evidence, memory, self.fail)
+        self.passes = Backwards(self.evidence, self.steps)
+        self.panel = CheckRunner(self.evidence, memory, self.fail)
         self.on_recorded_pass: Callable[[], object] = lambda: None
         self.modes = ModeStack(Mode(self), lambda: self.awake)
 
@@ -156,7 +156,7 @@ class Monitor:
 
     def before_pass(
         self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Backward | Pass | None:
+    ) -> LiveBackward | BackwardRecord | None:
         try:
             if not self._running:
                 return None
@@ -188,17 +188,17 @@ class Monitor:
         if self._schedule.is_rested() or (outputs and self._losses.is_bad(outputs[0])):
             self.wake()
 
-    def failed_pass(self, started: Backward | Pass | None) -> None:
-        if isinstance(started, Backward):
+    def failed_pass(self, started: LiveBackward | BackwardRecord | None) -> None:
+        if isinstance(started, LiveBackward):
             started.release()
         self.passes.interrupt()
         passes = self.evidence.log.passes
         self.evidence.failed_pass = passes[-1] if passes else None
 
-    def after_pass(self, started: Backward | Pass, result: Any) -> None:
+    def after_pass(self, started: LiveBackward | BackwardRecord, result: Any) -> None:
         try:
             evidence, schedule = self.evidence, self._schedule
-            if isinstance(started, Pass):
+            if isinstance(started, BackwardRecord):
                 if self.steps.is_novel and schedule.may_wake_for_oddity():
                     self.wake()
                 self._follow_schedule()

@@ -14,8 +14,8 @@ from gradsan.repair.code import (
     shaped,
     spelled,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
-from gradsan.repair.recipes.clue import Candidate, Clue
 
 
 def _index(node: ast.AST) -> tuple[int, ast.expr]:
@@ -28,9 +28,9 @@ def _index(node: ast.AST) -> tuple[int, ast.expr]:
     return chosen[0] - len(parts) * from_end, parts[chosen[0]]
 
 
-def _fill(clue: Clue) -> tuple[str, int, ast.stmt, ast.stmt]:
+def _fill(context: RepairContext) -> tuple[str, int, ast.stmt, ast.stmt]:
     """The buffer's name, the dimension, the statement that makes it, and the loop that fills it."""
-    code, target = clue.code, shaped(assignment(clue.statement)[0], ast.Subscript)
+    code, target = context.code, shaped(assignment(context.statement)[0], ast.Subscript)
     need(is_variable(target.value))
     name = spelled(target.value)
     for loop in code.loops(target):
@@ -48,21 +48,21 @@ def _stack(code: Editor, name: str, dimension: int, loop: ast.stmt) -> list[Edit
     return code.insert_after(loop, f"{name} = {text}")
 
 
-def append_and_stack(clue: Clue) -> list[Candidate]:
-    code, (name, dimension, made, loop) = clue.code, _fill(clue)
-    target, value = assignment(clue.statement)
-    need(code.parent(clue.statement) is loop and len(reads(loop, name)) == 1)
+def append_and_stack(context: RepairContext) -> list[Candidate]:
+    code, (name, dimension, made, loop) = context.code, _fill(context)
+    target, value = assignment(context.statement)
+    need(code.parent(context.statement) is loop and len(reads(loop, name)) == 1)
     need(spelled(_index(target)[1]) in bound(shaped(loop, ast.For).target))
     need(not any(reads(statement, name) for statement in code.between(made, loop)))
     edits = code.replace(assignment(made)[1], "[]")
-    edits += code.replace(clue.statement, f"{name}.append({code.text(value)})")
+    edits += code.replace(context.statement, f"{name}.append({code.text(value)})")
     description = f"collect the parts of `{name}` in a list, and stack them once"
     return [Candidate(description, edits + _stack(code, name, dimension, loop))]
 
 
-def unbind_and_stack(clue: Clue) -> list[Candidate]:
+def unbind_and_stack(context: RepairContext) -> list[Candidate]:
     """For a loop that reads earlier slices, or does not write all of them in order."""
-    code, (name, dimension, _, loop) = clue.code, _fill(clue)
+    code, (name, dimension, _, loop) = context.code, _fill(context)
     edits = code.insert_before(loop, f"{name} = list({name}.unbind({dimension}))")
     for use in map(code.parent, reads(loop, name)):
         if called(use) != "len" or dimension:
@@ -73,9 +73,9 @@ def unbind_and_stack(clue: Clue) -> list[Candidate]:
     return [Candidate(description, edits + _stack(code, name, dimension, loop))]
 
 
-def new_for_resize(clue: Clue) -> list[Candidate]:
+def new_for_resize(context: RepairContext) -> list[Candidate]:
     """`buffer.resize_(n).zero_()` keeps nothing of the buffer but its type."""
-    code, call = clue.code, shaped(clue.cause, ast.Call)
+    code, call = context.code, shaped(context.cause, ast.Call)
     whole = shaped(code.parent(code.parent(call)), ast.Call)
     need(called(call) == "resize_" and called(whole) == "zero_")
     buffer = code.text(receiver(call))
@@ -85,8 +85,8 @@ def new_for_resize(clue: Clue) -> list[Candidate]:
     return [Candidate("make a new tensor each time", code.replace(whole, text), same_forward=True)]
 
 
-def detach_before_resize(clue: Clue) -> list[Candidate]:
-    buffer = clue.code.text(receiver(clue.cause))
-    edits = clue.code.insert_before(clue.statement, f"{buffer}.detach_()")
+def detach_before_resize(context: RepairContext) -> list[Candidate]:
+    buffer = context.code.text(receiver(context.cause))
+    edits = context.code.insert_before(context.statement, f"{buffer}.detach_()")
     description = f"drop the old history of `{buffer}` before it is resized"
     return [Candidate(description, edits, truncates=True, same_forward=True)]

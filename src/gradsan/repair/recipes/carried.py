@@ -20,7 +20,7 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
-from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.recipes.storing import detached_if_tensor, detached_store
 from gradsan.source.syntax import unsubscripted
 
@@ -29,28 +29,28 @@ _TUPLE = "{0} = tuple(part.detach() for part in {0})"
 _LIST = "{0} = [part.detach() for part in {0}]"
 
 
-def _state(clue: Clue) -> list[str]:
+def _state(context: RepairContext) -> list[str]:
     """The variables that the causes compute from their own old values."""
-    match clue.statement:
+    match context.statement:
         case ast.Assign([ast.Subscript(slice=ast.Constant(str())) as entry]):
-            return [clue.code.text(entry)]
+            return [context.code.text(entry)]
     names: set[str] = set()
-    for statement in map(clue.code.statement, [clue.cause, *clue.all("store")]):
+    for statement in map(context.code.statement, [context.cause, *context.all("store")]):
         names |= bound(statement) & variables(statement)
         if isinstance(statement, ast.AugAssign):
             names |= bound(statement)
-    return sorted(names or need({clue.name} & bound(clue.statement)))
+    return sorted(names or need({context.name} & bound(context.statement)))
 
 
-def _backward(clue: Clue) -> ast.AST:
-    return clue.one("needed", "retain")
+def _backward(context: RepairContext) -> ast.AST:
+    return context.one("needed", "retain")
 
 
-def _forms(clue: Clue, names: list[str]) -> list[str]:
+def _forms(context: RepairContext, names: list[str]) -> list[str]:
     """The source does not say whether the state is one tensor, so the likeliest form is first."""
-    if any(isinstance(n, ast.Subscript) for n in getattr(clue.statement, "targets", ())):
+    if any(isinstance(n, ast.Subscript) for n in getattr(context.statement, "targets", ())):
         return [_ONE, _LIST]
-    pair = len(names) == 1 and calls(clue.code.source(clue.cause).tree, "LSTM", "LSTMCell")
+    pair = len(names) == 1 and calls(context.code.source(context.cause).tree, "LSTM", "LSTMCell")
     return [_TUPLE, _ONE, _LIST] if pair else [_ONE, _TUPLE, _LIST]
 
 
@@ -59,69 +59,69 @@ def _truncating(names: list[str], edits: list[Edit]) -> list[Candidate]:
     return [Candidate(f"detach {listed} between steps", edits, truncates=True)]
 
 
-def detach_after_backward(clue: Clue, form: int) -> list[Candidate]:
+def detach_after_backward(context: RepairContext, form: int) -> list[Candidate]:
     """Right however often the state is updated within a step."""
-    backward, names = _backward(clue), _state(clue)
-    spelling = need(_forms(clue, names)[form:])[0]
-    outer = [clue.seen_from(backward, name) for name in names]
-    end = clue.end_of_update(backward)
-    if clue.code.scope(backward) is clue.code.scope(clue.cause):
-        own, other = clue.code.side_by_side(clue.cause, end)
+    backward, names = _backward(context), _state(context)
+    spelling = need(_forms(context, names)[form:])[0]
+    outer = [context.seen_from(backward, name) for name in names]
+    end = context.end_of_update(backward)
+    if context.code.scope(backward) is context.code.scope(context.cause):
+        own, other = context.code.side_by_side(context.cause, end)
         end = own if own.lineno > other.lineno else end
-    edits = clue.code.insert_after(end, *map(spelling.format, outer))
-    return _truncating(outer, edits + clue.without_retain(backward))
+    edits = context.code.insert_after(end, *map(spelling.format, outer))
+    return _truncating(outer, edits + context.without_retain(backward))
 
 
-def detach_where_updated(clue: Clue, form: int) -> list[Candidate]:
+def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
     """For a backward that is out of reach of the state's name."""
-    code, backward, names = clue.code, _backward(clue), _state(clue)
-    need(code.scope(backward) is not code.scope(clue.cause))
-    lines = [need(_forms(clue, names)[form:])[0].format(name) for name in names]
-    last = code.statement([clue.cause, *clue.all("store")][-1])
+    code, backward, names = context.code, _backward(context), _state(context)
+    need(code.scope(backward) is not code.scope(context.cause))
+    lines = [need(_forms(context, names)[form:])[0].format(name) for name in names]
+    last = code.statement([context.cause, *context.all("store")][-1])
     if all(name.startswith("self.") for name in names):
         last = code.around(last)[-1]
         if any(reads(later, *names) for later in code.after(last)):
             first = next(s for s in code.block(last) if reads(s, *names))
             guarded = [f"if {names[0]} is not None:", *(code.unit(first) + x for x in lines)]
             edits = code.insert_before(first, *guarded)
-            return _truncating(names, edits + clue.without_retain(backward))
-    return _truncating(names, code.insert_after(last, *lines) + clue.without_retain(backward))
+            return _truncating(names, edits + context.without_retain(backward))
+    return _truncating(names, code.insert_after(last, *lines) + context.without_retain(backward))
 
 
-def state_or_statistic(clue: Clue) -> list[Candidate]:
+def state_or_statistic(context: RepairContext) -> list[Candidate]:
     """Plain arithmetic may be a running average, which should have no gradient even in its step."""
-    value = shaped(getattr(clue.statement, "value", None), ast.BinOp)
-    need(isinstance(clue.statement, ast.Assign) and reads(value, clue.name))
+    value = shaped(getattr(context.statement, "value", None), ast.BinOp)
+    need(isinstance(context.statement, ast.Assign) and reads(value, context.name))
     between = (partial(recipe, form=0) for recipe in (detach_after_backward, detach_where_updated))
-    edits = clue.code.suffix(value, ".detach()") + clue.without_retain(_backward(clue))
-    statistic = Candidate(f"keep `{clue.name}` without any history", edits, truncates=True)
-    return [*clue.rivals(*between)[:1], statistic]
+    edits = context.code.suffix(value, ".detach()") + context.without_retain(_backward(context))
+    statistic = Candidate(f"keep `{context.name}` without any history", edits, truncates=True)
+    return [*context.rivals(*between)[:1], statistic]
 
 
-def _repeats_within_step(clue: Clue, backward: ast.AST) -> bool:
+def _repeats_within_step(context: RepairContext, backward: ast.AST) -> bool:
     """Whether the function of the cause is called in a loop between two backward passes."""
-    for caller in clue.callers:
-        for node in clue.code.above(caller):
-            if clue.code.holds(node, backward) or node is clue.code.scope(caller):
+    for caller in context.callers:
+        for node in context.code.above(caller):
+            if context.code.holds(node, backward) or node is context.code.scope(caller):
                 break
             if isinstance(node, ast.For | ast.While | ast.ListComp | ast.GeneratorExp):
-                return clue.code.scope(caller) is clue.code.scope(backward)
-        if clue.code.scope(caller) is clue.code.scope(backward):
+                return context.code.scope(caller) is context.code.scope(backward)
+        if context.code.scope(caller) is context.code.scope(backward):
             break
     return False
 
 
-def detach_buffer(clue: Clue) -> list[Candidate]:
-    code, backward, name = clue.code, _backward(clue), clue.name
-    if _repeats_within_step(clue, backward):
-        name = clue.seen_from(backward, name)
-        edits = code.insert_after(clue.end_of_update(backward), f"{name}.detach_()")
+def detach_buffer(context: RepairContext) -> list[Candidate]:
+    code, backward, name = context.code, _backward(context), context.name
+    if _repeats_within_step(context, backward):
+        name = context.seen_from(backward, name)
+        edits = code.insert_after(context.end_of_update(backward), f"{name}.detach_()")
     else:
-        write = need([s for s in code.around(clue.cause) if not code.holds(s, backward)])[-1]
+        write = need([s for s in code.around(context.cause) if not code.holds(s, backward)])[-1]
         first = next(s for s in code.block(write) if s is write or _writes_into(s, name))
         edits = code.insert_before(first, f"{name}.detach_()")
     description = f"drop the old history of `{name}` before it is filled again"
-    return [Candidate(description, edits + clue.without_retain(backward), truncates=True)]
+    return [Candidate(description, edits + context.without_retain(backward), truncates=True)]
 
 
 def _writes_into(statement: ast.stmt, name: str) -> bool:
@@ -140,48 +140,52 @@ def summand(statement: ast.stmt) -> ast.expr:
     return total.right
 
 
-def restart_total(clue: Clue) -> list[Candidate]:
-    code, backward, name = clue.code, _backward(clue), clue.name
-    part = summand(clue.statement)
-    own, other = code.side_by_side(clue.cause, backward)
+def restart_total(context: RepairContext) -> list[Candidate]:
+    code, backward, name = context.code, _backward(context), context.name
+    part = summand(context.statement)
+    own, other = code.side_by_side(context.cause, backward)
     uses = reads(code.statement(backward), name)
     adds = [s for s in code.block(own) if name in bound(s)]
-    if own is clue.statement and other is code.statement(backward) and adds == [own]:
+    if own is context.statement and other is code.statement(backward) and adds == [own]:
         need(uses and is_variable(part))
         edits = [edit for use in uses for edit in code.replace(use, code.text(part))]
-        edits += code.suffix(part, ".detach()") + clue.without_retain(backward)
+        edits += code.suffix(part, ".detach()") + context.without_retain(backward)
         return [Candidate(f"call backward on this step's loss, not on the total `{name}`", edits)]
-    starts = [s for s in _starts(clue, name) if isinstance(assignment(s)[1], ast.Constant)]
+    starts = [s for s in _starts(context, name) if isinstance(assignment(s)[1], ast.Constant)]
     line = code.text(need(starts)[-1])
     if other is code.statement(backward):
         edits = code.insert_before(adds[0], line)
     else:
-        edits = code.insert_after(clue.end_of_update(backward), line)
-    return [Candidate(f"start `{name}` again in each step", edits + clue.without_retain(backward))]
+        edits = code.insert_after(context.end_of_update(backward), line)
+    return [
+        Candidate(f"start `{name}` again in each step", edits + context.without_retain(backward))
+    ]
 
 
-def _starts(clue: Clue, name: str) -> Iterator[ast.stmt]:
-    for statement in simple_statements(clue.code.scope(clue.cause)):
-        earlier = statement.lineno < clue.statement.lineno and isinstance(statement, ast.Assign)
+def _starts(context: RepairContext, name: str) -> Iterator[ast.stmt]:
+    for statement in simple_statements(context.code.scope(context.cause)):
+        earlier = statement.lineno < context.statement.lineno and isinstance(statement, ast.Assign)
         if earlier and bound(statement) == {name}:
             yield statement
 
 
-def empty_or_detach(clue: Clue) -> list[Candidate]:
+def empty_or_detach(context: RepairContext) -> list[Candidate]:
     """A list of one step's values is to be emptied, and a memory of old ones to be detached."""
-    detached = clue.rivals(detached_store, detached_if_tensor)[:1]
+    detached = context.rivals(detached_store, detached_if_tensor)[:1]
     # If the loss has no other way to the model, detaching ends all learning.
-    return clue.rivals(_empty_lists) + [replace(each, needs_trial=True) for each in detached]
+    return context.rivals(_empty_lists) + [replace(each, needs_trial=True) for each in detached]
 
 
-def _empty_lists(clue: Clue) -> list[Candidate]:
-    code, backward = clue.code, _backward(clue)
+def _empty_lists(context: RepairContext) -> list[Candidate]:
+    code, backward = context.code, _backward(context)
     # Lists that are filled side by side, such as actions and rewards, must stay in step.
-    filled = (s.value for s in code.block(clue.cause) if isinstance(s, ast.Expr))
+    filled = (s.value for s in code.block(context.cause) if isinstance(s, ast.Expr))
     lists = [spelled(receiver(call)) for call in filled if called(call) == "append"]
-    names = [clue.seen_from(backward, name) for name in dict.fromkeys(need(lists))]
+    names = [context.seen_from(backward, name) for name in dict.fromkeys(need(lists))]
     later = [s for s in simple_statements(code.scope(backward)) if reads(s, *names)]
     last = code.block(backward)[-1]
     need(all(s.lineno <= (last.end_lineno or 0) for s in later))
     edits = code.insert_after(last, *(f"{name}.clear()" for name in names))
-    return [Candidate(f"empty `{names[0]}` after each step", edits + clue.without_retain(backward))]
+    return [
+        Candidate(f"empty `{names[0]}` after each step", edits + context.without_retain(backward))
+    ]

@@ -17,8 +17,8 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
-from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.source.syntax import unsubscripted
 
 
@@ -66,20 +66,20 @@ def _first_backward(code: Editor, statement: ast.stmt) -> ast.stmt:
     return earlier[-1] if earlier else statement
 
 
-def add_zero_grad(clue: Clue) -> list[Candidate]:
-    code, step = clue.code, clue.one("step")
+def add_zero_grad(context: RepairContext) -> list[Candidate]:
+    code, step = context.code, context.one("step")
     name = optimizer_of(step)
-    if name == getattr(code.scope(clue.cause), "name", ""):  # `optimizer.step(closure)`
+    if name == getattr(code.scope(context.cause), "name", ""):  # `optimizer.step(closure)`
         line = f"{spelled(receiver(step))}.zero_grad()"
-        edits = code.insert_before(_first_backward(code, clue.statement), line)
+        edits = code.insert_before(_first_backward(code, context.statement), line)
         return [Candidate(f"call `{line}` in the closure", edits)]
     description = f"call `{name}.zero_grad()` in every step"
     if edits := _call_it(code, step, f"{name}.zero_grad"):
         return [Candidate(description, edits)]
     lines = [f"{name}.zero_grad()"]
-    if code.scope(step) is not code.scope(clue.cause):
+    if code.scope(step) is not code.scope(context.cause):
         return [Candidate(description, code.insert_after(code.statement(step), *lines))]
-    backward, stepping = code.side_by_side(clue.cause, step)
+    backward, stepping = code.side_by_side(context.cause, step)
     outer = [s for s in _statements(code, step, f"{name}.zero_grad") if s.lineno < backward.lineno]
     outer = [s for s in outer if len(code.loops(s)) < len(code.loops(step))]
     if stepping is not code.statement(step) or stepping.lineno < backward.lineno:
@@ -93,9 +93,9 @@ def add_zero_grad(clue: Clue) -> list[Candidate]:
     return [Candidate(description, edits)]
 
 
-def clear_by_hand(clue: Clue) -> list[Candidate]:
+def clear_by_hand(context: RepairContext) -> list[Candidate]:
     """After updates such as `w -= rate * w.grad`."""
-    code, update = clue.code, clue.code.statement(clue.one("step"))
+    code, update = context.code, context.code.statement(context.one("step"))
     need(not calls(update, "step"))
     region = next(iter(code.loops(update)), None) or code.scope(update)
     read = sorted({n for n in variables(region) if n.endswith(".grad")})
@@ -107,9 +107,9 @@ def clear_by_hand(clue: Clue) -> list[Candidate]:
     return [Candidate(f"clear `{stale[0]}` after each update", edits)]
 
 
-def move_zero_grad(clue: Clue) -> list[Candidate]:
-    code, wipe = clue.code, shaped(clue.statement, ast.Expr)
-    step = code.statement(clue.one("step"))
+def move_zero_grad(context: RepairContext) -> list[Candidate]:
+    code, wipe = context.code, shaped(context.statement, ast.Expr)
+    step = code.statement(context.one("step"))
     need(code.scope(step) is code.scope(wipe))
     twins = _statements(code, wipe, spelled(shaped(wipe.value, ast.Call).func))
     if any(s is not wipe and code.block(s) is code.block(step) for s in twins):
@@ -124,10 +124,10 @@ def move_zero_grad(clue: Clue) -> list[Candidate]:
     return [Candidate("clear gradients only when they have been applied", edits)]
 
 
-def add_step(clue: Clue) -> list[Candidate]:
-    code, backward = clue.code, clue.statement
-    wipes = [spelled(receiver(w)) for w in clue.all("wipe") if called(w) == "zero_grad"]
-    name = spelled(assignment(code.statement(clue.one("optimizer")))[0])
+def add_step(context: RepairContext) -> list[Candidate]:
+    code, backward = context.code, context.statement
+    wipes = [spelled(receiver(w)) for w in context.all("wipe") if called(w) == "zero_grad"]
+    name = spelled(assignment(code.statement(context.one("optimizer")))[0])
     known = variables(code.scope(backward))
     name = name if name in known or not wipes else wipes[0]
     if not (edits := _call_it(code, backward, f"{name}.step")):
@@ -140,11 +140,11 @@ def add_step(clue: Clue) -> list[Candidate]:
     return [Candidate(f"call `{name}.step()`", edits)]
 
 
-def clear_with_none(clue: Clue) -> list[Candidate]:
+def clear_with_none(context: RepairContext) -> list[Candidate]:
     """`w.grad.zero_()` before the first backward."""
-    call = shaped(clue.statement, ast.Expr).value
+    call = shaped(context.statement, ast.Expr).value
     need(called(call) == "zero_")
     gradient = spelled(unsubscripted(receiver(call))).removesuffix(".data")
     need(gradient.endswith(".grad"))
-    edits = clue.code.replace(clue.statement, f"{gradient} = None")
+    edits = context.code.replace(context.statement, f"{gradient} = None")
     return [Candidate("clear it in the way that works before the first backward", edits)]

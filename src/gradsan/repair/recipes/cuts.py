@@ -15,8 +15,8 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor, atom
-from gradsan.repair.recipes.clue import Candidate, Clue
 
 _EXITS = ("item", "detach", "numpy", "tolist")
 _ENTRIES = (
@@ -157,24 +157,24 @@ def _first_tensor(node: ast.expr) -> ast.expr:
     return node
 
 
-def reconnect(clue: Clue, join: str = "stack", lists: bool = False) -> list[Candidate]:
-    code = clue.code
-    places = [n for n in (clue.cause, *clue.all("cut")) if isinstance(n, ast.expr)]
+def reconnect(context: RepairContext, join: str = "stack", lists: bool = False) -> list[Candidate]:
+    code = context.code
+    places = [n for n in (context.cause, *context.all("cut")) if isinstance(n, ast.expr)]
     scope = code.scope(need(places)[0])
     cuts = [node for node in places if code.scope(node) is scope]
     # An array that meets the mended values has to be a tensor too.
     later = [s for s in simple_statements(scope) if s.lineno >= cuts[0].lineno]
-    for call in calls(scope, "numpy") if clue.finding.kind in ("numpy", "direct") else ():
+    for call in calls(scope, "numpy") if context.finding.kind in ("numpy", "direct") else ():
         names = bound(code.statement(call))
-        if any(reads(s, *names) and reads(s, *bound(clue.statement)) for s in later):
+        if any(reads(s, *names) and reads(s, *bound(context.statement)) for s in later):
             cuts += [call, *calls(call, "cpu")]
     edits = need(_Mender(code, cuts, join, lists).edits())
     return [Candidate("keep the values in torch, with their history", edits, same_forward=True)]
 
 
-def write_through(clue: Clue) -> list[Candidate]:
+def write_through(context: RepairContext) -> list[Candidate]:
     """`buffer.detach()[i] = x` becomes `buffer[i] = x`."""
-    code, cause = clue.code, clue.cause
+    code, cause = context.code, context.cause
     target = cause.targets[0] if isinstance(cause, ast.Assign) else getattr(cause, "target", cause)
     alias = receiver(target) if isinstance(target, ast.Call) else getattr(target, "value", target)
     need(called(alias) == "detach" or getattr(alias, "attr", "") == "data")
@@ -183,23 +183,26 @@ def write_through(clue: Clue) -> list[Candidate]:
     return [Candidate("write into the tensor itself", edits, same_forward=True)]
 
 
-def named_parameters(clue: Clue) -> list[Candidate]:
-    need(called(clue.cause) == "state_dict")
-    text = f"dict({clue.code.text(receiver(clue.cause))}.named_parameters())"
-    edits = clue.code.replace(clue.cause, text)
+def named_parameters(context: RepairContext) -> list[Candidate]:
+    need(called(context.cause) == "state_dict")
+    text = f"dict({context.code.text(receiver(context.cause))}.named_parameters())"
+    edits = context.code.replace(context.cause, text)
     return [Candidate("take the parameters themselves", edits, same_forward=True)]
 
 
-def create_graph(clue: Clue) -> list[Candidate]:
-    need(called(clue.cause) == "grad")
-    edits = clue.code.set_keyword(shaped(clue.cause, ast.Call), "create_graph", "True")
+def create_graph(context: RepairContext) -> list[Candidate]:
+    need(called(context.cause) == "grad")
+    edits = context.code.set_keyword(shaped(context.cause, ast.Call), "create_graph", "True")
     return [Candidate("give these gradients a history", edits, same_forward=True)]
 
 
-def reparameterise(clue: Clue) -> list[Candidate]:
-    need(called(clue.cause) == "sample" and not calls(clue.code.scope(clue.cause), "log_prob"))
-    method = shaped(clue.cause, ast.Call).func
-    edits = clue.code.replace(method, f"{clue.code.operand(receiver(clue.cause))}.rsample")
+def reparameterise(context: RepairContext) -> list[Candidate]:
+    need(
+        called(context.cause) == "sample"
+        and not calls(context.code.scope(context.cause), "log_prob")
+    )
+    method = shaped(context.cause, ast.Call).func
+    edits = context.code.replace(method, f"{context.code.operand(receiver(context.cause))}.rsample")
     return [Candidate("sample with a gradient", edits)]
 
 
@@ -212,14 +215,14 @@ def _switch_on(code: Editor, switch: ast.expr | ast.stmt) -> list[Candidate]:
     return [Candidate("run this with gradients on", edits, same_forward=True)]
 
 
-def gradients_on(clue: Clue) -> list[Candidate]:
-    return _switch_on(clue.code, clue.cause)
+def gradients_on(context: RepairContext) -> list[Candidate]:
+    return _switch_on(context.code, context.cause)
 
 
-def no_grad_for_inference_mode(clue: Clue) -> list[Candidate]:
-    edits = clue.code.replace(clue.one("switch"), "torch.no_grad()")
+def no_grad_for_inference_mode(context: RepairContext) -> list[Candidate]:
+    edits = context.code.replace(context.one("switch"), "torch.no_grad()")
     return [Candidate("use `no_grad` for inference mode", edits, same_forward=True)]
 
 
-def leave_inference_mode(clue: Clue) -> list[Candidate]:
-    return _switch_on(clue.code, clue.one("switch"))
+def leave_inference_mode(context: RepairContext) -> list[Candidate]:
+    return _switch_on(context.code, context.one("switch"))

@@ -17,8 +17,8 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
-from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.source.syntax import unsubscripted
 
 _SYMBOLS = {
@@ -63,9 +63,9 @@ def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
     return code.spliced(call, {call.func: method}), target
 
 
-def out_of_place(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
-    if isinstance(statement, ast.AugAssign) and clue.cause in (statement, statement.target):
+def out_of_place(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
+    if isinstance(statement, ast.AugAssign) and context.cause in (statement, statement.target):
         need(_may_rebind(code, statement, statement.target))
         name, symbol = code.text(statement.target), need(_SYMBOLS.get(type(statement.op)))
         value = statement.value
@@ -76,7 +76,7 @@ def out_of_place(clue: Clue) -> list[Candidate]:
         )
         edits = code.replace(statement, f"{name} = {name} {symbol} {right}")
     else:
-        call = shaped(clue.cause, ast.Call)
+        call = shaped(context.cause, ast.Call)
         while isinstance(outer := code.parent(call), ast.Attribute) and outer.attr.endswith("_"):
             call = shaped(code.parent(outer), ast.Call)
         text, target = _new_tensor(code, call)
@@ -87,8 +87,8 @@ def out_of_place(clue: Clue) -> list[Candidate]:
     return _keeping("write out of place", edits)
 
 
-def _written(clue: Clue) -> ast.expr:
-    match clue.cause:
+def _written(context: RepairContext) -> ast.expr:
+    match context.cause:
         case ast.Assign(targets=[target]) | ast.AugAssign(target=target):
             pass
         case ast.Call(ast.Attribute(value=target)) | (ast.Subscript() as target):
@@ -99,14 +99,14 @@ def _written(clue: Clue) -> ast.expr:
     return unsubscripted(target)
 
 
-def clone_for_saver(clue: Clue) -> list[Candidate]:
+def clone_for_saver(context: RepairContext) -> list[Candidate]:
     """State that outlives the call must still be written to, so the reader gets a copy."""
-    code, saver = clue.code, clue.one("saved")
-    if clue.finding.kind == "module":
+    code, saver = context.code, context.one("saved")
+    if context.finding.kind == "module":
         attributes = [n for n in ast.walk(saver) if isinstance(n, ast.Attribute)]
         uses: list[ast.expr] = [n for n in attributes if n.attr == "weight"]
     else:
-        uses = reads(saver, spelled(shaped(_written(clue), ast.Attribute)))
+        uses = reads(saver, spelled(shaped(_written(context), ast.Attribute)))
     edits = [edit for use in uses for edit in code.suffix(_with_index(code, use), ".clone()")]
     return _keeping("let the forward save a copy", edits)
 
@@ -117,67 +117,67 @@ def _with_index(code: Editor, node: ast.expr) -> ast.expr:
     return node
 
 
-def clone_slices_read(clue: Clue) -> list[Candidate]:
+def clone_slices_read(context: RepairContext) -> list[Candidate]:
     """`h[t] = f(h[t - 1])`: each slice that is read shares the version of the whole."""
-    code, name = clue.code, spelled(_written(clue))
-    loops = [loop for loop in code.loops(clue.cause) if not calls(loop, "backward")]
-    region = loops[-1] if loops else clue.statement
-    need(code.holds(region, clue.one("saved")))
+    code, name = context.code, spelled(_written(context))
+    loops = [loop for loop in code.loops(context.cause) if not calls(loop, "backward")]
+    region = loops[-1] if loops else context.statement
+    need(code.holds(region, context.one("saved")))
     slices = (_with_index(code, use) for use in reads(region, name))
     read = [s for s in slices if isinstance(s, ast.Subscript) and isinstance(s.ctx, ast.Load)]
     edits = [edit for node in read for edit in code.suffix(node, ".clone()")]
     return _keeping(f"copy the slices of `{name}` that are read while it is filled", edits)
 
 
-def clone_before_write(clue: Clue) -> list[Candidate]:
-    code, target = clue.code, _written(clue)
-    name, anchor = code.text(target), code.switch(clue.cause) or clue.statement
-    need(_may_rebind(code, anchor, target) if anchor is clue.statement else True)
+def clone_before_write(context: RepairContext) -> list[Candidate]:
+    code, target = context.code, _written(context)
+    name, anchor = code.text(target), code.switch(context.cause) or context.statement
+    need(_may_rebind(code, anchor, target) if anchor is context.statement else True)
     edits = code.insert_before(anchor, f"{name} = {name}.clone()")
     return _keeping(f"write to a copy of `{name}`", edits)
 
 
-def clone_saved_result(clue: Clue) -> list[Candidate]:
+def clone_saved_result(context: RepairContext) -> list[Candidate]:
     """The write is in a callee, or goes through another name."""
-    saver = shaped(clue.one("saved"), ast.expr)
-    return _keeping("hand on a copy of the saved result", clue.code.suffix(saver, ".clone()"))
+    saver = shaped(context.one("saved"), ast.expr)
+    return _keeping("hand on a copy of the saved result", context.code.suffix(saver, ".clone()"))
 
 
-def module_out_of_place(clue: Clue) -> list[Candidate]:
+def module_out_of_place(context: RepairContext) -> list[Candidate]:
     edits = []
-    for call in calls(clue.statement, need(called(clue.cause))):
+    for call in calls(context.statement, need(called(context.cause))):
         flags = [a for a in call.args if isinstance(a, ast.Constant) and a.value is True]
         if flag := keyword(call, "inplace") or next(iter(flags), None):
-            edits += clue.code.drop_argument(call, flag)
+            edits += context.code.drop_argument(call, flag)
     return _keeping("let the module make a new tensor", edits)
 
 
-def copy_array(clue: Clue) -> list[Candidate]:
-    need(called(clue.cause) == "numpy")
-    edits = clue.code.suffix(shaped(clue.cause, ast.expr), ".copy()")
+def copy_array(context: RepairContext) -> list[Candidate]:
+    need(called(context.cause) == "numpy")
+    edits = context.code.suffix(shaped(context.cause, ast.expr), ".copy()")
     return _keeping("give NumPy a copy", edits)
 
 
-def copy_from_array(clue: Clue) -> list[Candidate]:
-    code, read = clue.code, variables(clue.statement)
+def copy_from_array(context: RepairContext) -> list[Candidate]:
+    code, read = context.code, variables(context.statement)
     shared = [
         call
-        for call in calls(code.scope(clue.cause), "from_numpy", "as_tensor")
-        if code.holds(clue.statement, call) or bound(code.statement(call)) & read
+        for call in calls(code.scope(context.cause), "from_numpy", "as_tensor")
+        if code.holds(context.statement, call) or bound(code.statement(call)) & read
     ]
     edits = [edit for call in shared for edit in code.suffix(call, ".clone()")]
     return _keeping("give the tensor memory of its own", edits)
 
 
-def stop_broadcast(clue: Clue) -> list[Candidate]:
-    edits = clue.code.set_keyword(shaped(clue.cause, ast.Call), "broadcast_buffers", "False")
+def stop_broadcast(context: RepairContext) -> list[Candidate]:
+    edits = context.code.set_keyword(shaped(context.cause, ast.Call), "broadcast_buffers", "False")
     return _keeping("let each rank keep its own buffers", edits)
 
 
-def detach_out_of_place(clue: Clue) -> list[Candidate]:
-    need(called(clue.cause) == "detach_" and is_variable(view := receiver(clue.cause)))
-    name = clue.code.text(view)
-    statement = shaped(clue.statement, ast.Expr)
+def detach_out_of_place(context: RepairContext) -> list[Candidate]:
+    need(called(context.cause) == "detach_" and is_variable(view := receiver(context.cause)))
+    name = context.code.text(view)
+    statement = shaped(context.statement, ast.Expr)
     return _keeping(
-        "detach out of place", clue.code.replace(statement, f"{name} = {name}.detach()")
+        "detach out of place", context.code.replace(statement, f"{name} = {name}.detach()")
     )

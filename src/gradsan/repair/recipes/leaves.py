@@ -22,8 +22,8 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor, atom
-from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.repair.recipes.in_place import clone_before_write, out_of_place
 from gradsan.source.syntax import unsubscripted
 
@@ -55,33 +55,33 @@ def _drop_flag(code: Editor, node: ast.expr | ast.stmt) -> list[Candidate]:
     return [Candidate("drop `requires_grad`", edits, same_forward=True)]
 
 
-def drop_flag(clue: Clue) -> list[Candidate]:
-    return _drop_flag(clue.code, clue.cause)
+def drop_flag(context: RepairContext) -> list[Candidate]:
+    return _drop_flag(context.code, context.cause)
 
 
-def drop_flag_of_source(clue: Clue) -> list[Candidate]:
-    return _drop_flag(clue.code, clue.one("leaf"))
+def drop_flag_of_source(context: RepairContext) -> list[Candidate]:
+    return _drop_flag(context.code, context.one("leaf"))
 
 
-def owner_of(clue: Clue) -> str:
+def owner_of(context: RepairContext) -> str:
     """The innermost module, as code, that holds all the parameters of the finding."""
-    module = as_code(owner(need(clue.finding.names)))
+    module = as_code(owner(need(context.finding.names)))
     need(_PATH.fullmatch(module))
     return module
 
 
-def freeze(clue: Clue) -> list[Candidate]:
-    module = owner_of(clue)
-    places = map(clue.code.statement, [clue.cause, *clue.callers])
+def freeze(context: RepairContext) -> list[Candidate]:
+    module = owner_of(context)
+    places = map(context.code.statement, [context.cause, *context.callers])
     made = need(next((s for s in places if re.split(r"[.\[]", module)[0] in bound(s)), None))
-    edits = clue.code.insert_after(made, f"{module}.requires_grad_(False)")
+    edits = context.code.insert_after(made, f"{module}.requires_grad_(False)")
     return [Candidate(f"freeze `{module}`", edits)]
 
 
-def unfreeze(clue: Clue) -> list[Candidate]:
+def unfreeze(context: RepairContext) -> list[Candidate]:
     """All of a model is frozen, and the optimizer is given one part of it."""
-    code, names = clue.code, clue.finding.names
-    for given in calls(code.source(clue.one("backward", "step")).tree, "parameters"):
+    code, names = context.code, context.finding.names
+    for given in calls(code.source(context.one("backward", "step")).tree, "parameters"):
         part, taker = spelled(receiver(given)), code.parent(given)
         inside = [is_inside(as_code(name), part) for name in names]
         if keyword(taker, "lr") and inside[0] and not all(inside):
@@ -115,30 +115,30 @@ def _first_use(code: Editor, name: str, last: ast.stmt) -> ast.stmt | None:
     return first
 
 
-def ask_before_use(clue: Clue) -> list[Candidate]:
-    code, name, crash = clue.code, clue.name, clue.one("crash")
+def ask_before_use(context: RepairContext) -> list[Candidate]:
+    code, name, crash = context.code, context.name, context.one("crash")
     need(_is_differentiated(code.scope(crash), name))
     first = need(next(filter(None, (_first_use(code, name, s) for s in code.around(crash))), None))
     edits = code.insert_before(first, f"{name}.requires_grad_()")
     return [Candidate(f"make `{name}` require grad", edits, same_forward=True)]
 
 
-def ask_for_gradient(clue: Clue) -> list[Candidate]:
-    target, value = assignment(clue.statement)
-    need(value is clue.cause and _is_differentiated(clue.code.scope(value), spelled(target)))
-    edits = clue.code.suffix(value, ".requires_grad_()")
-    return [Candidate(f"make `{clue.name}` require grad", edits, same_forward=True)]
+def ask_for_gradient(context: RepairContext) -> list[Candidate]:
+    target, value = assignment(context.statement)
+    need(value is context.cause and _is_differentiated(context.code.scope(value), spelled(target)))
+    edits = context.code.suffix(value, ".requires_grad_()")
+    return [Candidate(f"make `{context.name}` require grad", edits, same_forward=True)]
 
 
-def ask_earlier(clue: Clue) -> list[Candidate]:
-    first = need(_first_use(clue.code, clue.name, clue.statement))
-    edits = clue.code.move_before(clue.statement, first)
+def ask_earlier(context: RepairContext) -> list[Candidate]:
+    first = need(_first_use(context.code, context.name, context.statement))
+    edits = context.code.move_before(context.statement, first)
     return [Candidate("ask for the gradient before the forward", edits, same_forward=True)]
 
 
-def make_leaf_last(clue: Clue) -> list[Candidate]:
+def make_leaf_last(context: RepairContext) -> list[Candidate]:
     """`Parameter(x).to(device)` becomes `Parameter(x.to(device))`."""
-    code, whole = clue.code, shaped(clue.cause, ast.expr)
+    code, whole = context.code, shaped(context.cause, ast.expr)
     while True:
         outer = code.parent(whole)
         if isinstance(outer, ast.Attribute) and called(code.parent(outer)) == outer.attr:
@@ -159,13 +159,13 @@ def make_leaf_last(clue: Clue) -> list[Candidate]:
     return [Candidate(description, code.replace(whole, text), same_forward=True)]
 
 
-def new_leaf_or_retain(clue: Clue) -> list[Candidate]:
+def new_leaf_or_retain(context: RepairContext) -> list[Candidate]:
     """A tensor that is trained must be a leaf; one whose gradient is only read need not."""
-    code, statement = clue.code, clue.statement
+    code, statement = context.code, context.statement
     value = shaped(getattr(statement, "value", None), ast.expr)
     scope = code.scope(statement)
     if isinstance(statement, ast.Return):
-        need(any("grad" in spelled(place) for place in clue.all("crash")))
+        need(any("grad" in spelled(place) for place in context.all("crash")))
     else:
         target = assignment(statement)[0]
         need(is_variable(target))
@@ -179,8 +179,8 @@ def new_leaf_or_retain(clue: Clue) -> list[Candidate]:
     return [Candidate("make it a leaf", code.suffix(value, _NEW_LEAF), same_forward=True)]
 
 
-def detach_for_flag(clue: Clue) -> list[Candidate]:
-    match clue.statement:
+def detach_for_flag(context: RepairContext) -> list[Candidate]:
+    match context.statement:
         case ast.Assign([ast.Attribute(tensor, "requires_grad")], ast.Constant(flag)):
             pass
         case ast.Expr(ast.Call(ast.Attribute(tensor, "requires_grad_"), [ast.Constant(flag)])):
@@ -188,9 +188,9 @@ def detach_for_flag(clue: Clue) -> list[Candidate]:
         case _:
             raise Unfit
     need(is_variable(tensor))
-    name = clue.code.text(tensor)
-    edits = clue.code.replace(
-        clue.statement, f"{name} = {name}{_NEW_LEAF if flag else '.detach()'}"
+    name = context.code.text(tensor)
+    edits = context.code.replace(
+        context.statement, f"{name} = {name}{_NEW_LEAF if flag else '.detach()'}"
     )
     return [Candidate(f"detach `{name}`", edits, same_forward=True)]
 
@@ -211,8 +211,8 @@ def _is_write(statement: ast.stmt) -> bool:
     return False
 
 
-def update_under_no_grad(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
+def update_under_no_grad(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
     need(not hasattr(statement, "body"))
     run = _run_around(code, statement, set(filter(_is_write, code.block(statement))))
     while isinstance(outer := code.parent(run[0]), ast.For | ast.If) and outer.body == run:
@@ -223,10 +223,10 @@ def update_under_no_grad(clue: Clue) -> list[Candidate]:
     return [Candidate(description, code.under_no_grad(run), same_forward=True)]
 
 
-def set_value_or_compute(clue: Clue) -> list[Candidate]:
+def set_value_or_compute(context: RepairContext) -> list[Candidate]:
     """A write that sets the leaf's value, or one that is part of the forward."""
-    computing = clue.rivals(out_of_place, clone_before_write)[:1]
-    return clue.rivals(update_under_no_grad) + computing
+    computing = context.rivals(out_of_place, clone_before_write)[:1]
+    return context.rivals(update_under_no_grad) + computing
 
 
 def _in_place(code: Editor, statement: ast.stmt) -> str:
@@ -264,16 +264,16 @@ def _loop_variables(scope: ast.AST) -> set[str]:
     return {n for x in ast.walk(scope) if isinstance(x, ast.For) for n in bound(x.target)}
 
 
-def _rebindings(clue: Clue) -> list[ast.stmt]:
+def _rebindings(context: RepairContext) -> list[ast.stmt]:
     """The cause, and the later statements of its block that rebind the same name."""
-    name = spelled(assignment(clue.statement)[0])
-    later = (s for s in clue.code.after(clue.statement) if isinstance(s, ast.Assign))
-    return [clue.statement, *(s for s in later if bound(s) == {name})]
+    name = spelled(assignment(context.statement)[0])
+    later = (s for s in context.code.after(context.statement) if isinstance(s, ast.Assign))
+    return [context.statement, *(s for s in later if bound(s) == {name})]
 
 
-def update_in_place(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
-    need(len(_rebindings(clue)) == 1)
+def update_in_place(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
+    need(len(_rebindings(context)) == 1)
     run = _run_around(code, statement, set(filter(_is_rebinding, code.block(statement))))
     edits = code.under_no_grad(run, {s: _in_place(code, s) for s in run})
     scope = code.scope(statement)
@@ -287,18 +287,18 @@ def update_in_place(clue: Clue) -> list[Candidate]:
     return [Candidate(description, edits, same_forward=True)]
 
 
-def new_leaf_each_step(clue: Clue) -> list[Candidate]:
-    last = _rebindings(clue)[-1]
+def new_leaf_each_step(context: RepairContext) -> list[Candidate]:
+    last = _rebindings(context)[-1]
     target, value = assignment(last)
-    need(spelled(target) not in _loop_variables(clue.code.scope(last)))
-    edits: list[Edit] = clue.code.suffix(value, _NEW_LEAF)
+    need(spelled(target) not in _loop_variables(context.code.scope(last)))
+    edits: list[Edit] = context.code.suffix(value, _NEW_LEAF)
     return [Candidate(f"make `{spelled(target)}` a leaf again", edits, same_forward=True)]
 
 
-def copy_into_parameter(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
+def copy_into_parameter(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
     # In a forward the value is likely meant to be differentiated, and a copy would cut it.
     in_forward = getattr(code.scope(statement), "name", "") == "forward"
-    need(clue.finding.kind == "replaced" or not in_forward)
+    need(context.finding.kind == "replaced" or not in_forward)
     edits = code.under_no_grad([statement], {statement: _in_place(code, statement)})
     return [Candidate("keep the parameter, and copy the values into it", edits, same_forward=True)]

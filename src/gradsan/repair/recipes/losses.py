@@ -3,13 +3,13 @@
 import ast
 
 from gradsan.repair.code import assignment, called, need, receiver, shaped, spelled
-from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.repair.context import Candidate, RepairContext
 
 _AT_ZERO = ("sqrt", "rsqrt", "log", "log2", "log10", "pow")
 
 
-def reduce(clue: Clue) -> list[Candidate]:
-    code, call = clue.code, shaped([*clue.all("backward"), clue.cause][0], ast.Call)
+def reduce(context: RepairContext) -> list[Candidate]:
+    code, call = context.code, shaped([*context.all("backward"), context.cause][0], ast.Call)
     if called(call) == "grad":
         edits = code.suffix(need(call.args)[0], ".sum()")
         return [Candidate("differentiate the sum of the outputs", edits)]
@@ -24,15 +24,15 @@ def reduce(clue: Clue) -> list[Candidate]:
     ]
 
 
-def use_total(clue: Clue) -> list[Candidate]:
-    part, whole = clue.finding.names
-    need(spelled(clue.cause) == part and whole.isidentifier())
-    return [Candidate(f"train on `{whole}`", clue.code.replace(clue.cause, whole))]
+def use_total(context: RepairContext) -> list[Candidate]:
+    part, whole = context.finding.names
+    need(spelled(context.cause) == part and whole.isidentifier())
+    return [Candidate(f"train on `{whole}`", context.code.replace(context.cause, whole))]
 
 
-def avoid_singularity(clue: Clue) -> list[Candidate]:
+def avoid_singularity(context: RepairContext) -> list[Candidate]:
     """With two margins: if the losses tell them apart, the margin is the user's to choose."""
-    code, node = clue.code, clue.cause
+    code, node = context.code, context.cause
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
         name, argument = "pow", node.left
     else:

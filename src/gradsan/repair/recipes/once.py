@@ -17,33 +17,33 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
-from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.source.syntax import unsubscripted
 
 _MAKES_ITS_OWN = re.compile(r"rand|normal|requires_grad|Parameter|Variable")
 
 
-def detach_constant(clue: Clue) -> list[Candidate]:
-    value = clue.cause if isinstance(clue.cause, ast.expr) else assignment(clue.cause)[1]
-    edits = clue.code.suffix(value, ".detach()")
-    return [Candidate(f"keep `{clue.name}` as a constant", edits, same_forward=True)]
+def detach_constant(context: RepairContext) -> list[Candidate]:
+    value = context.cause if isinstance(context.cause, ast.expr) else assignment(context.cause)[1]
+    edits = context.code.suffix(value, ".detach()")
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
 
 
-def constant_without_grad(clue: Clue) -> list[Candidate]:
-    need(isinstance(clue.statement, ast.Assign | ast.Return | ast.Expr))
-    edits = clue.code.under_no_grad([clue.statement])
-    return [Candidate(f"keep `{clue.name}` as a constant", edits, same_forward=True)]
+def constant_without_grad(context: RepairContext) -> list[Candidate]:
+    need(isinstance(context.statement, ast.Assign | ast.Return | ast.Expr))
+    edits = context.code.under_no_grad([context.statement])
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
 
 
-def detach_before_split(clue: Clue) -> list[Candidate]:
+def detach_before_split(context: RepairContext) -> list[Candidate]:
     """The result is several tensors, as in `features.split(32)`."""
-    edits = clue.code.suffix(receiver(clue.cause), ".detach()")
-    return [Candidate(f"keep `{clue.name}` as a constant", edits, same_forward=True)]
+    edits = context.code.suffix(receiver(context.cause), ".detach()")
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
 
 
-def detach_compared(clue: Clue) -> list[Candidate]:
+def detach_compared(context: RepairContext) -> list[Candidate]:
     """An old value that each step compares a new one with, as in `new_log_prob - old_log_prob`."""
-    code, use = clue.code, clue.one("used")
+    code, use = context.code, context.one("used")
     if isinstance(use, ast.BinOp) and isinstance(use.op, ast.Sub):
         sides = [use.left, use.right]
     else:
@@ -65,29 +65,29 @@ def _called(node: ast.AST) -> set[str]:
     return {name for name in names if "." not in name.removeprefix("self.")} - set(dir(builtins))
 
 
-def detach_snapshot(clue: Clue) -> list[Candidate]:
+def detach_snapshot(context: RepairContext) -> list[Candidate]:
     """The loop calls the same model again, so the old result is a target, or an old policy."""
-    code, statement = clue.code, clue.statement
-    loops = [x for x in code.loops(clue.one("needed")) if not code.holds(x, statement)]
+    code, statement = context.code, context.statement
+    loops = [x for x in code.loops(context.one("needed")) if not code.holds(x, statement)]
     need(_called(statement) & _called(need(loops)[0]))
-    return constant_without_grad(clue)
+    return constant_without_grad(context)
 
 
-def recompute_or_detach(clue: Clue) -> list[Candidate]:
+def recompute_or_detach(context: RepairContext) -> list[Candidate]:
     """The constant usually fails its trial, by leaving a parameter without a gradient."""
-    again = clue.rivals(_compute_as_property, _bypass_cache, _compute_in_loop)[:1]
-    near = [node for use in clue.all("used") for node in (use, clue.code.parent(use))]
+    again = context.rivals(_compute_as_property, _bypass_cache, _compute_in_loop)[:1]
+    near = [node for use in context.all("used") for node in (use, context.code.parent(use))]
     is_term = any(isinstance(getattr(node, "op", None), ast.Add) for node in near)
     # As a term of the loss, a constant would do nothing at all.
-    return again if is_term else need(again) + clue.rivals(constant_without_grad)
+    return again if is_term else need(again) + context.rivals(constant_without_grad)
 
 
-def _compute_in_loop(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
+def _compute_in_loop(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
     names = bound(statement)
     need(not _MAKES_ITS_OWN.search(spelled(assignment(statement)[1])))
     need(not names & variables(statement))
-    own, outer = code.side_by_side(statement, backward := clue.one("needed"))
+    own, outer = code.side_by_side(statement, backward := context.one("needed"))
     need(own.lineno < outer.lineno or code.holds(outer, statement))
     loop = need([x for x in code.loops(backward) if not code.holds(x, statement)])[0]
     anchor = next((s for s in loop.body if reads(s, *names)), loop.body[0])
@@ -96,11 +96,11 @@ def _compute_in_loop(clue: Clue) -> list[Candidate]:
     edits = code.insert_before(anchor, *code.lines([statement]))
     if not any(reads(s, *names) for s in others if s.lineno < loop.lineno):
         edits += code.cut(statement)
-    return [Candidate(f"compute `{clue.name}` in every step", edits, same_forward=True)]
+    return [Candidate(f"compute `{context.name}` in every step", edits, same_forward=True)]
 
 
-def _compute_as_property(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
+def _compute_as_property(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
     target, value = assignment(statement)
     init = shaped(code.scope(statement), ast.FunctionDef)
     name = shaped(target, ast.Attribute).attr
@@ -116,8 +116,8 @@ def _compute_as_property(clue: Clue) -> list[Candidate]:
     return [Candidate(f"compute `self.{name}` whenever it is used", edits, same_forward=True)]
 
 
-def _bypass_cache(clue: Clue) -> list[Candidate]:
-    code, statement = clue.code, clue.statement
+def _bypass_cache(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
     cache = unsubscripted(assignment(statement)[0])
     need(is_variable(cache))
     tests = [s for s in code.scope(statement).body if isinstance(s, ast.If) and not s.orelse]

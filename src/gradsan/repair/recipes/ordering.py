@@ -14,17 +14,17 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
-from gradsan.repair.recipes.clue import Candidate, Clue
 from gradsan.source.syntax import Function
 
 
-def _stage(clue: Clue) -> tuple[ast.stmt, ast.stmt]:
+def _stage(context: RepairContext) -> tuple[ast.stmt, ast.stmt]:
     """The update and the backward that it spoils, as statements of one block."""
-    code, needed = clue.code, clue.one("needed")
-    for update in (clue.cause, *clue.callers):
-        if update is clue.cause and code.scope(update) is code.scope(needed):
+    code, needed = context.code, context.one("needed")
+    for update in (context.cause, *context.callers):
+        if update is context.cause and code.scope(update) is code.scope(needed):
             own, other = code.side_by_side(update, needed)
             if own.lineno < other.lineno:
                 return own, other
@@ -45,9 +45,9 @@ def _feeding(code: Editor, backward: ast.stmt) -> list[ast.stmt]:
     return found[::-1]
 
 
-def _spoilt(clue: Clue, update: ast.stmt, backward: ast.stmt) -> list[ast.stmt]:
+def _spoilt(context: RepairContext, update: ast.stmt, backward: ast.stmt) -> list[ast.stmt]:
     """Those of them from the forward that saved the old weights up to the update."""
-    code, saver = clue.code, clue.one("saved")
+    code, saver = context.code, context.one("saved")
     feeding = [s for s in _feeding(code, backward) if s.lineno < update.lineno]
     helper = getattr(code.scope(saver), "name", "")
     found = [s for s in feeding if code.holds(s, saver)] or [s for s in feeding if calls(s, helper)]
@@ -61,34 +61,34 @@ def _spoilt(clue: Clue, update: ast.stmt, backward: ast.stmt) -> list[ast.stmt]:
     return spoilt
 
 
-def _is_shared(clue: Clue, backward: ast.stmt) -> bool:
+def _is_shared(context: RepairContext, backward: ast.stmt) -> bool:
     """Whether the later loss is meant to train the updated weights too."""
-    steps = [call for s in clue.code.after(backward) for call in calls(s, "step")]
-    again = called(clue.cause) == "step" and any(
-        optimizer_of(step) == optimizer_of(clue.cause) for step in steps
+    steps = [call for s in context.code.after(backward) for call in calls(s, "step")]
+    again = called(context.cause) == "step" and any(
+        optimizer_of(step) == optimizer_of(context.cause) for step in steps
     )
-    return again or bool(clue.finding.figures.get("shared_leaves"))
+    return again or bool(context.finding.figures.get("shared_leaves"))
 
 
-def step_after_backward(clue: Clue) -> list[Candidate]:
+def step_after_backward(context: RepairContext) -> list[Candidate]:
     """The step stands before the only backward."""
-    code, (update, backward) = clue.code, _stage(clue)
-    need(update is clue.statement and not any(calls(s, "backward") for s in code.before(update)))
+    code, (update, backward) = context.code, _stage(context)
+    need(update is context.statement and not any(calls(s, "backward") for s in code.before(update)))
     need(not any(calls(s, "step") for s in code.between(update, backward)))
     return [Candidate("step after the backward", code.move_after(update, backward))]
 
 
-def detach_updated_part(clue: Clue) -> list[Candidate]:
+def detach_updated_part(context: RepairContext) -> list[Candidate]:
     """The later loss reaches nothing through the old weights that it is meant to train."""
-    code, (update, backward) = clue.code, _stage(clue)
-    need(clue.finding.figures.get("leaves_behind") == 0 and not _is_shared(clue, backward))
+    code, (update, backward) = context.code, _stage(context)
+    need(context.finding.figures.get("leaves_behind") == 0 and not _is_shared(context, backward))
     first = need([s for s in code.before(update) if calls(s, "backward")])[0]
-    theirs, spoilt = _feeding(code, first), _spoilt(clue, update, backward)
+    theirs, spoilt = _feeding(code, first), _spoilt(context, update, backward)
     names = {name for statement in spoilt if statement in theirs for name in bound(statement)}
     own = [s for s in (*_feeding(code, backward), backward) if s not in theirs]
     uses = [use for statement in own for use in reads(statement, *names) if _is_used(code, use)]
     edits = [edit for use in need(uses) for edit in code.suffix(use, ".detach()")]
-    edits += clue.without_retain(calls(first, "backward")[0], passes=2)
+    edits += context.without_retain(calls(first, "backward")[0], passes=2)
     description = f"give the later loss `{spelled(uses[0])}` without its history"
     return [Candidate(description, edits, same_forward=True)]
 
@@ -100,10 +100,10 @@ def _is_used(code: Editor, node: ast.expr) -> bool:
     return not called(outer).endswith("_like") and getattr(outer, "attr", "") not in about
 
 
-def forward_after_step(clue: Clue) -> list[Candidate]:
+def forward_after_step(context: RepairContext) -> list[Candidate]:
     """Move the forward behind the update; repeat those parts that the first loss needs too."""
-    code, (update, backward) = clue.code, _stage(clue)
-    spoilt = need(_spoilt(clue, update, backward))
+    code, (update, backward) = context.code, _stage(context)
+    spoilt = need(_spoilt(context, update, backward))
     need(all(isinstance(s, ast.Assign) and not bound(s) & variables(s) for s in spoilt))
     rest = [s for s in (*code.before(update), update) if s not in spoilt]
     kept: list[ast.stmt] = []
@@ -116,8 +116,8 @@ def forward_after_step(clue: Clue) -> list[Candidate]:
     edits += code.insert_after(update, *(line for lines in again for line in lines))
     verb = "repeat" if kept else "run"
     rivals = [Candidate(f"{verb} the later loss's forward after the update", edits)]
-    if update is clue.statement and _is_shared(clue, backward):
-        rivals.append(_one_update(clue, update, backward))
+    if update is context.statement and _is_shared(context, backward):
+        rivals.append(_one_update(context, update, backward))
     return rivals
 
 
@@ -130,8 +130,8 @@ def _repeated(code: Editor, statement: ast.stmt, wanted: set[str]) -> list[str]:
     return code.lines([statement])
 
 
-def _one_update(clue: Clue, update: ast.stmt, backward: ast.stmt) -> Candidate:
-    code, name = clue.code, optimizer_of(clue.cause)
+def _one_update(context: RepairContext, update: ast.stmt, backward: ast.stmt) -> Candidate:
+    code, name = context.code, optimizer_of(context.cause)
     later = [call for s in code.after(backward) for call in calls(s, "step")]
     again = any(optimizer_of(step) == name for step in later)
     edits = code.delete(update) if again else code.move_after(update, backward)
@@ -141,12 +141,12 @@ def _one_update(clue: Clue, update: ast.stmt, backward: ast.stmt) -> Candidate:
     return Candidate("update the weights only after both backward passes", edits)
 
 
-def one_backward(clue: Clue) -> list[Candidate]:
-    code, first, second = clue.code, clue.cause, clue.one("needed")
+def one_backward(context: RepairContext) -> list[Candidate]:
+    code, first, second = context.code, context.cause, context.one("needed")
     for call in (first, second):
         need(called(call) == "backward" and not code.arguments(shaped(call, ast.Call)))
     own, other = code.side_by_side(first, second)
-    need(own is clue.statement and other is code.statement(second) and own.lineno < other.lineno)
+    need(own is context.statement and other is code.statement(second) and own.lineno < other.lineno)
     loss = receiver(first)
     for statement in code.between(own, other):
         need(isinstance(statement, ast.Assign) and "grad" not in spelled(statement))
@@ -156,9 +156,9 @@ def one_backward(clue: Clue) -> list[Candidate]:
     return [Candidate("add the two losses, and call backward once", edits)]
 
 
-def keep_graph_within_step(clue: Clue) -> list[Candidate]:
+def keep_graph_within_step(context: RepairContext) -> list[Candidate]:
     """Only for two passes through one forward, with no update between: nothing is stale there."""
-    call = shaped(clue.cause, ast.Call)
+    call = shaped(context.cause, ast.Call)
     need(called(call) in ("backward", "grad") and not keyword(call, "create_graph"))
-    edits = clue.code.set_keyword(call, "retain_graph", "True")
+    edits = context.code.set_keyword(call, "retain_graph", "True")
     return [Candidate("keep the graph for the second pass of the same step", edits)]

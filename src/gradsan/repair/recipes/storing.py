@@ -16,7 +16,7 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
-from gradsan.repair.recipes.clue import Candidate, Clue
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.source.syntax import unsubscripted
 
 _PLAIN = ("item", "tolist", "detach", "numpy", "float", "int", "str", "len", "bool", "time")
@@ -53,103 +53,103 @@ def _parts(value: ast.expr) -> list[ast.expr]:
     return [] if called(value) in _PLAIN else [value]
 
 
-def _with_history(clue: Clue, parts: list[ast.expr]) -> list[ast.expr]:
+def _with_history(context: RepairContext, parts: list[ast.expr]) -> list[ast.expr]:
     """Of several, those computed from the value that the finding says has history, or for it."""
     if len(parts) < 2:
         return parts
-    names = {name for made in clue.all("made") for name in bound(clue.code.statement(made))}
-    sources = {name for made in clue.all("made") for name in variables(made)}
-    for statement in simple_statements(clue.code.scope(clue.cause)):
+    names = {name for made in context.all("made") for name in bound(context.code.statement(made))}
+    sources = {name for made in context.all("made") for name in variables(made)}
+    for statement in simple_statements(context.code.scope(context.cause)):
         is_call = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
-        if is_call and clue.code.loops(statement) and _parts(_stored(statement)):
+        if is_call and context.code.loops(statement) and _parts(_stored(statement)):
             names |= bound(statement) & sources
         value = getattr(statement, "value", None)
         if value and any(variables(part) & names for part in _parts(value)):
             names |= bound(statement)
-    return [part for part in parts if variables(part) & names or spelled(part) == clue.name]
+    return [part for part in parts if variables(part) & names or spelled(part) == context.name]
 
 
-def detach(clue: Clue, node: ast.expr) -> list[Edit]:
+def detach(context: RepairContext, node: ast.expr) -> list[Edit]:
     while called(node) in _SAME_VALUE and spelled(receiver(node)) != "torch":
         node = receiver(node)
-    return clue.code.suffix(node, ".detach()")
+    return context.code.suffix(node, ".detach()")
 
 
-def _stores(clue: Clue) -> list[ast.stmt]:
-    return list(dict.fromkeys(map(clue.code.statement, [clue.cause, *clue.all("store")])))
+def _stores(context: RepairContext) -> list[ast.stmt]:
+    return list(dict.fromkeys(map(context.code.statement, [context.cause, *context.all("store")])))
 
 
-def _keeping(clue: Clue, edits: list[Edit]) -> list[Candidate]:
-    retains = [edit for call in clue.all("retain") for edit in clue.without_retain(call)]
+def _keeping(context: RepairContext, edits: list[Edit]) -> list[Candidate]:
+    retains = [edit for call in context.all("retain") for edit in context.without_retain(call)]
     description = "store the value without its history"
     return [Candidate(description, need(edits) + retains, same_forward=True)]
 
 
-def detached_store(clue: Clue) -> list[Candidate]:
-    parts = [p for s in _stores(clue) for p in _with_history(clue, _parts(_stored(s)))]
-    return _keeping(clue, [edit for part in parts for edit in detach(clue, part)])
+def detached_store(context: RepairContext) -> list[Candidate]:
+    parts = [p for s in _stores(context) for p in _with_history(context, _parts(_stored(s)))]
+    return _keeping(context, [edit for part in parts for edit in detach(context, part)])
 
 
-def detached_if_tensor(clue: Clue) -> list[Candidate]:
+def detached_if_tensor(context: RepairContext) -> list[Candidate]:
     """For a store that takes numbers too."""
     edits = []
-    for statement in _stores(clue):
+    for statement in _stores(context):
         value = _stored(statement)
         if isinstance(statement, ast.AugAssign) or isinstance(value, ast.BinOp):
-            edits += clue.code.under_no_grad([statement])
+            edits += context.code.under_no_grad([statement])
             continue
         counters = [
-            x for x in clue.code.loops(statement) if called(getattr(x, "iter", x)) == "range"
+            x for x in context.code.loops(statement) if called(getattr(x, "iter", x)) == "range"
         ]
         numbers = {spelled(loop.target) for loop in counters if isinstance(loop, ast.For)}
         for part in (part for part in _parts(value) if spelled(part) not in numbers):
             if not is_variable(unsubscripted(part)):
-                edits += detach(clue, part) if spelled(part) == clue.name else []
+                edits += detach(context, part) if spelled(part) == context.name else []
                 continue
-            text = clue.code.text(part)
-            edits += clue.code.replace(
+            text = context.code.text(part)
+            edits += context.code.replace(
                 part, f"{text}.detach() if torch.is_tensor({text}) else {text}"
             )
-    return _keeping(clue, edits)
+    return _keeping(context, edits)
 
 
-def forward_without_grad(clue: Clue) -> list[Candidate]:
+def forward_without_grad(context: RepairContext) -> list[Candidate]:
     """Around the loop that has no backward, or else around the one statement."""
-    code = clue.code
-    loops = [x for x in code.loops(clue.cause) if not calls(x, "backward", "grad", "zero_grad")]
-    statement = loops[0] if loops else clue.statement
-    need(loops or clue.finding.rule == "unused-graph")
+    code = context.code
+    loops = [x for x in code.loops(context.cause) if not calls(x, "backward", "grad", "zero_grad")]
+    statement = loops[0] if loops else context.statement
+    need(loops or context.finding.rule == "unused-graph")
     # A generator would leave gradients off for whoever iterates over it.
     need(not any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in ast.walk(statement)))
     need(loops or not hasattr(statement, "body"))
     return [Candidate("run it under `torch.no_grad()`", code.under_no_grad([statement]))]
 
 
-def statement_without_grad(clue: Clue) -> list[Candidate]:
-    statement = clue.statement
+def statement_without_grad(context: RepairContext) -> list[Candidate]:
+    statement = context.statement
     need(isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr))
     need(not any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in ast.walk(statement)))
-    return [Candidate("run it under `torch.no_grad()`", clue.code.under_no_grad([statement]))]
+    return [Candidate("run it under `torch.no_grad()`", context.code.under_no_grad([statement]))]
 
 
-def detach_for_taker(clue: Clue) -> list[Candidate]:
+def detach_for_taker(context: RepairContext) -> list[Candidate]:
     """Before NumPy or `deepcopy` gets it."""
-    cause = clue.cause
+    cause = context.cause
     if called(cause) == "numpy":
         parts = [receiver(cause)]
     else:
         arguments = getattr(cause, "args", ())
-        parts = reads(cause, clue.name) or [p for x in arguments[:1] for p in _parts(x)]
-    edits = [edit for part in need(parts) for edit in detach(clue, part)]
+        parts = reads(cause, context.name) or [p for x in arguments[:1] for p in _parts(x)]
+    edits = [edit for part in need(parts) for edit in detach(context, part)]
     return [Candidate("detach it first", edits, same_forward=True)]
 
 
-def detach_shared_input(clue: Clue) -> list[Candidate]:
+def detach_shared_input(context: RepairContext) -> list[Candidate]:
     """What one of two losses takes from the other's model."""
-    parts = reads(clue.cause, clue.name)
+    parts = reads(context.cause, context.name)
     if not parts:
-        arguments = [p for x in getattr(clue.cause, "args", ()) for p in _parts(x)]
+        arguments = [p for x in getattr(context.cause, "args", ()) for p in _parts(x)]
         parts = need(arguments if len(arguments) == 1 else None)
-    edits = [edit for part in parts for edit in detach(clue, part)]
-    description = f"give this loss `{clue.name}` without its history"
+    edits = [edit for part in parts for edit in detach(context, part)]
+    description = f"give this loss `{context.name}` without its history"
     return [Candidate(description, edits, same_forward=True)]

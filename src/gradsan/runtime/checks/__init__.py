@@ -1,4 +1,4 @@
-"""The checks. A module may have `diagnose`, which explains a crash, and `Watcher` classes."""
+"""The checks. A module may have `diagnose`, which explains a crash, and `RuntimeCheck` classes."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gradsan.findings.model import Finding
-    from gradsan.runtime.checks.base import Watcher
-    from gradsan.runtime.crash import Crash
+    from gradsan.runtime.check import RuntimeCheck
+    from gradsan.runtime.queries.crash import Crash
 
 # Where two checks could explain one symptom, the earlier gets it.
 _MODULES = (
@@ -26,11 +26,11 @@ _MODULES = (
     "nan_grad",
     "lost_leaf",
     "cut_gradient",
-    "starved",
+    "never_gets_gradient",
     "dead_terms",
     "uncleared_grad",
     "lost_update",
-    "unlisted",
+    "not_in_optimizer",
     "abandoned",
     "graph_leak",
     "unregistered_tensor",
@@ -48,13 +48,15 @@ def diagnoses() -> list[tuple[str, Callable[[Crash], Finding | None]]]:
     return [(module.RULE, module.diagnose) for module in modules if hasattr(module, "diagnose")]
 
 
-def watchers() -> list[type[Watcher]]:
-    from gradsan.runtime.checks.base import Watcher
+def watchers() -> list[type[RuntimeCheck]]:
+    from gradsan.runtime.check import RuntimeCheck
 
     modules = (import_module(f"{__name__}.{name}") for name in _MODULES)
     return [
         member
         for module in modules
         for member in vars(module).values()
-        if isinstance(member, type) and issubclass(member, Watcher) and member is not Watcher
+        if isinstance(member, type)
+        and issubclass(member, RuntimeCheck)
+        and member is not RuntimeCheck
     ]

@@ -5,19 +5,19 @@ from __future__ import annotations
 from torch import Tensor
 
 from gradsan.findings.words import listed
-from gradsan.runtime import holders
-from gradsan.runtime.checks.base import Watcher
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Op, Stepper
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.records import Op, OptimizerRecord
+from gradsan.runtime.queries import holders
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
 
-class Abandoned(Watcher):
+class Abandoned(RuntimeCheck):
     """An optimizer holds tensors that get no gradient, while their stand-ins get one."""
 
     name = "lost-leaf"
 
-    def stepped(self, stepper: Stepper, parameters: list[Tensor], op: Op) -> None:
+    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
         evidence = self.evidence
         passes = evidence.log.recorded_passes
         unfed = [tensor for tensor in parameters if tensor.requires_grad and tensor.grad is None]
@@ -66,7 +66,7 @@ class Abandoned(Watcher):
             evidence.step,
         )
 
-    def _check_rebound(self, stepper: Stepper, unfed: list[Tensor]) -> None:
+    def _check_rebound(self, stepper: OptimizerRecord, unfed: list[Tensor]) -> None:
         """`w = w.clamp(...)` under `no_grad`, after which only the optimizer has the old `w`."""
         evidence = self.evidence
         for leaf in filter(None, map(evidence.leaf, unfed)):

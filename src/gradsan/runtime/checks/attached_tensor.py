@@ -7,10 +7,10 @@ from torch.utils.data import Dataset
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
-from gradsan.runtime import holders, storing
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Op
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries import holders, storing
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import flow, places
 from gradsan.source.sites import Place
 

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime import absent, cuts, holders
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import UNSEEN, Leaf, Op
-from gradsan.runtime.lineage import Cut, Lineage
+from gradsan.runtime.facts.records import UNSEEN, Leaf, Op
+from gradsan.runtime.queries import cuts, holders, missing_gradient
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
+from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.source import places, syntax
 
 RULE = "cut-gradient"
@@ -28,13 +28,13 @@ def diagnose(crash: Crash) -> Finding | None:
             return _never_asked(
                 crash, crash.name(tensor), log.maker(tensor), log.known_leaf(tensor)
             )
-    if unreached := absent.unreached_inputs(crash):
+    if unreached := missing_gradient.unreached_inputs(crash):
         tensor, root = unreached[0], log.producer(crash.roots[0])
         note = "`allow_unused=True` would only give None"
         return _unreached(
             crash, crash.name(tensor), log.known_leaf(tensor), log.maker(tensor), root, note
         )
-    if (subject := absent.subject(crash)) is None:
+    if (subject := missing_gradient.subject(crash)) is None:
         return None
     if not subject.requires_grad:
         return _never_asked(crash, subject.name, subject.made, subject.leaf)
@@ -46,7 +46,7 @@ def diagnose(crash: Crash) -> Finding | None:
 
 
 def _no_graph(crash: Crash) -> Finding:
-    evidence, root = crash.evidence, absent.graphless_root(crash)
+    evidence, root = crash.evidence, missing_gradient.graphless_root(crash)
     known = crash.roots and (crash.holding(crash.roots[0]) or (root and root.own))
     loss = crash.name(crash.roots[0]) if known else "loss"
     here = crash.here("finds no graph", "backward")

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from gradsan.findings.model import Severity
 from gradsan.findings.words import listed
-from gradsan.runtime import cuts
-from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Op
-from gradsan.runtime.lineage import DELIBERATE, FLAT, GRAD, SUMS, Cut, Lineage
+from gradsan.runtime.check import REPEATS, RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries import cuts
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import DELIBERATE, FLAT, GRAD, SUMS, Cut, Lineage
 from gradsan.source.sites import Site
 
 _SCALINGS = frozenset({"mul", "mul_", "div", "div_", "neg"})
@@ -30,14 +31,14 @@ class _Term:
     is_number: bool
 
 
-class DeadTerms(Watcher):
+class DeadTerms(RuntimeCheck):
     name = cuts.RULE
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._numbers: dict[Site | None, set[float | None]] = {}
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         lineage = backward.lineage
         if lineage is None or not backward.record.accumulates:
             return
@@ -77,7 +78,7 @@ class DeadTerms(Watcher):
         self.evidence.results.add(finding)
 
 
-def _counts(backward: Backward, term: _Term, cut: Cut) -> bool:
+def _counts(backward: LiveBackward, term: _Term, cut: Cut) -> bool:
     sources = cut.sources()
     trained = any(leaf in backward.leaves for leaf in sources)
     meant = trained or (cut.kind not in DELIBERATE and any(leaf.stepper for leaf in sources))

@@ -11,12 +11,14 @@ from torch import nn
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import size
-from gradsan.runtime import graph, hoards, sketch
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Op
-from gradsan.runtime.hoards import Hoard
-from gradsan.runtime.lineage import Lineage, leaves_above
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries import graph_picture, retained
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import Lineage, leaves_above
+from gradsan.runtime.queries.retained import RetainedGraphs
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place, Site
 
@@ -55,7 +57,7 @@ class _Growth:
         return self._now - self._rises[-1] <= min(2 * pace + 2, 64)
 
 
-class Leaks(Watcher):
+class Leaks(RuntimeCheck):
     """Graphs that have had their backward, or whose weights have moved on, stay alive."""
 
     name = RULE
@@ -66,7 +68,7 @@ class Leaks(Watcher):
         self._looked_at = self._looks = 0
         self._found: dict[str, tuple[Finding, int]] = {}  # By holder, with the restarts until then.
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         evidence, growth = self.evidence, self._growth
         if self._looks >= _MOST_LOOKS or not self.confirmed(evidence.log.generation, 1):
             return
@@ -78,12 +80,12 @@ class Leaks(Watcher):
         self._looked_at = level
         evidence.held |= growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3
 
-    def _look(self, backward: Backward) -> None:
+    def _look(self, backward: LiveBackward) -> None:
         evidence, growth = self.evidence, self._growth
         large = [
-            hoard for hoard in hoards.find(evidence, evidence.search()) if hoard.span >= _FEWEST
+            hoard for hoard in retained.find(evidence, evidence.search()) if hoard.span >= _FEWEST
         ]
-        found = [hoard for hoard in hoards.ranked(large)[:4] if self._is_dead(hoard)]
+        found = [hoard for hoard in retained.ranked(large)[:4] if self._is_dead(hoard)]
         found = [hoard for hoard in found if not _is_one_a_model(evidence, hoard)]
         name = found[0].holder.name if found else ""
         if name not in self._found:
@@ -102,17 +104,17 @@ class Leaks(Watcher):
         else:
             evidence.results.suspect(finding, lambda: True, evidence.step, growth.is_growing)
 
-    def _is_dead(self, hoard: Hoard) -> bool:
+    def _is_dead(self, hoard: RetainedGraphs) -> bool:
         walk = graph.walk(hoard.tensors()[:1], 400, passively=True)
         leaves = [leaf for tensor in walk.leaves.values() if (leaf := self.evidence.leaf(tensor))]
         since = hoard.members[0][1].generation - (hoard.span // 2 if hoard.is_chain else 0)
         moved = any(leaf.updated_in > since and leaf.updates > 2 for leaf in leaves)
-        link = hoards.previous_link(self.evidence.log, hoard.newest) if hoard.is_chain else None
+        link = retained.previous_link(self.evidence.log, hoard.newest) if hoard.is_chain else None
         moved = moved or bool(link and link.reached and self.evidence.ledger.updates >= _FEWEST)
         return moved or any(graph.is_in_state(node, "freed") for node in walk.nodes.values())
 
 
-class Piles(Watcher):
+class Piles(RuntimeCheck):
     """Forward after forward is kept, and no backward ever comes for them."""
 
     name = RULE
@@ -131,8 +133,8 @@ class Piles(Watcher):
         modules = [h.value for h in holdings if issubclass(type(h.value), nn.Module)]
         # A recurrence is one long forward, unless the model was told that this is no training.
         evaluating = bool(modules) and not any(module.training for module in modules)
-        candidates = hoards.find(evidence, holdings)
-        found = hoards.ranked([hoard for hoard in candidates if self._is_pile(hoard, evaluating)])
+        candidates = retained.find(evidence, holdings)
+        found = retained.ranked([hoard for hoard in candidates if self._is_pile(hoard, evaluating)])
         site = found[0].newest.site if found else None
         if site is None:
             return
@@ -167,7 +169,7 @@ class Piles(Watcher):
         beside = (call for call in site.calls if call.place.scope is store.scope)
         return self.evidence.uses.has(next(beside, site.outside_modules().calls[0]))
 
-    def _is_pile(self, hoard: Hoard, evaluating: bool) -> bool:
+    def _is_pile(self, hoard: RetainedGraphs, evaluating: bool) -> bool:
         log = self.evidence.log
         ops = list({op: None for _, op in hoard.members if op.generation == log.generation})
         variable = hoard.holder.chain()[0]
@@ -176,8 +178,8 @@ class Piles(Watcher):
         in_a_model = code and local and code.co_name == "forward"
         if not ops or in_a_model or any(op.site and op.site.reached for op in ops):
             return False
-        if hoard.is_chain and ops[0].name in _ACCUMULATIONS and hoards.previous_link(log, ops[0]):
-            while link := hoards.previous_link(log, ops[0]):
+        if hoard.is_chain and ops[0].name in _ACCUMULATIONS and retained.previous_link(log, ops[0]):
+            while link := retained.previous_link(log, ops[0]):
                 ops.insert(0, link)
             ops = [max(log.inputs(op), key=lambda parent: parent.tick) for op in ops[1:]]
         elif hoard.is_chain and evaluating:
@@ -194,7 +196,7 @@ class Piles(Watcher):
         return any(op.end > op.start and op.tick < ops[-3].tick for op in older)
 
 
-def _dies_on_return(hoard: Hoard) -> bool:
+def _dies_on_return(hoard: RetainedGraphs) -> bool:
     """Whether the holder is a function's own variable, and not one that it was given."""
     holder = hoard.holder
     code = holder.frame and holder.frame.f_code
@@ -202,7 +204,7 @@ def _dies_on_return(hoard: Hoard) -> bool:
     return code is not None and holder.step in code.co_varnames[given:]
 
 
-def _is_one_a_model(evidence: Evidence, hoard: Hoard) -> bool:
+def _is_one_a_model(evidence: Evidence, hoard: RetainedGraphs) -> bool:
     """Each of several models keeps its own last graph, which is not a graph for every step."""
     by_step = list({op.generation: op for _, op in hoard.members}.values())[-2:]
     models = [{x for x in leaves_above(evidence.log, op) if x.parameter} for op in by_step]
@@ -210,15 +212,15 @@ def _is_one_a_model(evidence: Evidence, hoard: Hoard) -> bool:
 
 
 def _finding(
-    evidence: Evidence, found: list[Hoard], unit: str, retaining: Site | None = None
+    evidence: Evidence, found: list[RetainedGraphs], unit: str, retaining: Site | None = None
 ) -> Finding | None:
     hoard, site = found[0], found[0].newest.site
     place = hoard.store(evidence)
     if place is None or site is None:
         return None
     tensors = [tensor for each in found for tensor in each.tensors()]
-    walk = graph.walk(tensors, hoards.MOST_NODES, passively=True)
-    cost, name = hoards.cost(evidence, walk, hoard.span), hoard.holder.name
+    walk = graph.walk(tensors, retained.MOST_NODES, passively=True)
+    cost, name = retained.cost(evidence, walk, hoard.span), hoard.holder.name
     shown = graph.walk(hoard.tensors()[-3:], 4 * cost.nodes + 4, passively=True)
     evidence.explain_graph(walk)
     advice = _DETACH
@@ -253,11 +255,11 @@ def _finding(
         figures=cost.figures,
         help=(advice,),
         notes=tuple(notes),
-        graph=sketch.of_walk(evidence, shown, dict.fromkeys(shown.roots, "kept")),
+        graph=graph_picture.of_walk(evidence, shown, dict.fromkeys(shown.roots, "kept")),
     )
 
 
-def _cycle(evidence: Evidence, backward: Backward) -> Finding | None:
+def _cycle(evidence: Evidence, backward: LiveBackward) -> Finding | None:
     """Graphs that nothing in the program can reach, and that stay alive all the same."""
     survivors: dict[Site | None, set[int]] = {}
     for block in list(evidence.log.blocks.values()):
@@ -279,8 +281,8 @@ def _cycle(evidence: Evidence, backward: Backward) -> Finding | None:
         advice = "save it with `save_for_backward`"
     if place is None:
         return None
-    walk = graph.walk([*backward.roots, *gradients], hoards.MOST_NODES, passively=True)
-    cost = hoards.cost(evidence, walk, 1)
+    walk = graph.walk([*backward.roots, *gradients], retained.MOST_NODES, passively=True)
+    cost = retained.cost(evidence, walk, 1)
     evidence.explain_graph(walk)
     return evidence.finding(
         RULE,

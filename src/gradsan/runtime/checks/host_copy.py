@@ -1,13 +1,13 @@
 """A tensor made on the host and copied to the device, over and over."""
 
 from gradsan.findings.words import size
-from gradsan.runtime.checks.base import REPEATS, Watcher
+from gradsan.runtime.check import REPEATS, RuntimeCheck
 from gradsan.source import places
 
 RULE = "host-copy"
 
 
-class HostCopies(Watcher):
+class HostCopies(RuntimeCheck):
     name = RULE
 
     def finish(self) -> None:

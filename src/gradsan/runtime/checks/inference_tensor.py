@@ -1,7 +1,7 @@
 """A tensor made in inference mode enters training."""
 
 from gradsan.findings.model import Finding
-from gradsan.runtime.crash import Crash
+from gradsan.runtime.queries.crash import Crash
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place
 

@@ -2,9 +2,9 @@
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
-from gradsan.runtime.variables import variables
+from gradsan.runtime.facts.variables import variables
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
 RULE = "leaf-write"

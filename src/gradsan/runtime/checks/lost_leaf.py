@@ -9,12 +9,13 @@ from torch import Tensor
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
-from gradsan.runtime import absent
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import UNSEEN, Leaf, Op
-from gradsan.runtime.lineage import Lineage
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import UNSEEN, Leaf, Op
+from gradsan.runtime.queries import missing_gradient
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source import places
 
 RULE = "lost-leaf"
@@ -64,14 +65,14 @@ def diagnose(crash: Crash) -> Finding | None:
                 "wrapping the value in `nn.Parameter` makes one that the optimizer does not have",
             ),
         )
-    for tensor in absent.unreached_inputs(crash):
+    for tensor in missing_gradient.unreached_inputs(crash):
         if internals.has_history(tensor) and (made := log.maker(tensor)) and not made.used:
             return _made_late(crash, tensor, made)
-    subject = absent.subject(crash)
+    subject = missing_gradient.subject(crash)
     if subject and subject.has_history:
         return _no_leaf(crash, subject.made, "its `.grad` is None")
     # A tensor rebound under `no_grad` has no history, and no longer requires grad either.
-    start = subject.made if subject else absent.graphless_root(crash)
+    start = subject.made if subject else missing_gradient.graphless_root(crash)
     ops = Lineage(log, start).parents if start else {}
     rebound = next((op for op in ops if op.gradient and op.leaves and not op.in_place), None)
     if rebound and (not subject or not subject.requires_grad) and rebound.name in _SUMS:
@@ -134,10 +135,10 @@ def _made_late(crash: Crash, tensor: Tensor, made: Op) -> Finding | None:
     )
 
 
-class LostLeaves(Watcher):
+class LostLeaves(RuntimeCheck):
     name = RULE
 
-    def before_pass(self, backward: Backward) -> None:
+    def before_pass(self, backward: LiveBackward) -> None:
         previous = self.evidence.pass_before(backward.record)
         if previous is None or not backward.record.accumulates:
             return
@@ -174,7 +175,7 @@ class LostLeaves(Watcher):
             )
         )
 
-    def _check_conversion(self, backward: Backward, leaf: Leaf) -> None:
+    def _check_conversion(self, backward: LiveBackward, leaf: Leaf) -> None:
         """The leaf is reached only through a node made on the line that made the leaf."""
         evidence = self.evidence
         users = backward.walk.leaf_users.get(leaf.key, ())
@@ -206,7 +207,7 @@ class LostLeaves(Watcher):
                     finding, lambda: not (leaf.read or leaf.updates), evidence.step
                 )
 
-    def _check_dropped_updates(self, backward: Backward, since: int) -> None:
+    def _check_dropped_updates(self, backward: LiveBackward, since: int) -> None:
         """`p = p - lr * p.grad`, after which the old `p` is used again and the new one never."""
         evidence = self.evidence
         for op in evidence.log.since(since):

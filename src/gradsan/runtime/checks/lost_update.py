@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime import absent
-from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Leaf, Op, Pass
-from gradsan.runtime.ledger import Wipe
+from gradsan.runtime.check import REPEATS, RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.ledger import Wipe
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.queries import missing_gradient
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.source import syntax
 from gradsan.source.sites import Site
 
@@ -21,7 +22,7 @@ RULE = "lost-update"
 
 
 def diagnose(crash: Crash) -> Finding | None:
-    subject = absent.subject(crash)
+    subject = missing_gradient.subject(crash)
     if subject is None or subject.leaf is None:
         return None
     name, wiped = subject.name, subject.leaf.wiped
@@ -56,7 +57,7 @@ def _is_total(wipe: Wipe) -> bool:
     return not any(wipe.record in leaf.pending for leaf in peers)
 
 
-class WipedGradients(Watcher):
+class WipedGradients(RuntimeCheck):
     """Gradients thrown away unread."""
 
     name = RULE
@@ -96,7 +97,7 @@ class WipedGradients(Watcher):
                 self._report(site, wipe.record, lost, op.site, advice)
 
     def _report(
-        self, site: Site, record: Pass, lost: list[Leaf], step: Site | None, advice: str
+        self, site: Site, record: BackwardRecord, lost: list[Leaf], step: Site | None, advice: str
     ) -> None:
         names = self.evidence.names(lost)
         for leaf in lost:
@@ -119,12 +120,12 @@ class WipedGradients(Watcher):
         )
 
 
-class IdleOptimizers(Watcher):
+class IdleOptimizers(RuntimeCheck):
     """An optimizer whose parameters get gradients, and which never steps."""
 
     name = RULE
 
-    def before_pass(self, backward: Backward) -> None:
+    def before_pass(self, backward: LiveBackward) -> None:
         evidence = self.evidence
         last = evidence.pass_before(backward.record)
         if last is None or not last.accumulates or evidence.recorder.taps_gradients:

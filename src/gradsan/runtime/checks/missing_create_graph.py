@@ -1,17 +1,18 @@
 """Gradients that shape a later loss, taken without `create_graph`."""
 
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import at
-from gradsan.runtime.lineage import FLAT, GRAD, SUMS
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.queries.evidence import at
+from gradsan.runtime.queries.lineage import FLAT, GRAD, SUMS
 
 RULE = "missing-create-graph"
 _STOPS = FLAT | {"detach", "data", "item"}
 
 
-class MissingCreateGraph(Watcher):
+class MissingCreateGraph(RuntimeCheck):
     name = RULE
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         lineage = backward.lineage
         if lineage is None or not backward.record.accumulates:
             return

@@ -13,10 +13,12 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime import graph, sketch
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import RECORD_ALL, Evidence, at, doubts
-from gradsan.runtime.facts import Leaf, Op, Stepper
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
+from gradsan.runtime.queries import graph_picture
+from gradsan.runtime.queries.evidence import RECORD_ALL, Evidence, at, doubts
 from gradsan.torch_internals import Node
 
 RULE = "nan-grad"
@@ -109,7 +111,7 @@ class _Trace:
     origin: int | None = None  # Where the forward first had a bad value.
 
 
-class NanGradients(Watcher):
+class NanGradients(RuntimeCheck):
     """A bad gradient counts once it reaches the weights: a loss scaler skips such steps."""
 
     name = RULE
@@ -122,7 +124,7 @@ class NanGradients(Watcher):
         self._over = False
         self._fault: Exception | None = None
 
-    def before_pass(self, backward: Backward) -> None:
+    def before_pass(self, backward: LiveBackward) -> None:
         if self._over or not all(map(internals.has_values, backward.roots)):
             return
         bad_loss = any(map(_is_bad, backward.roots))
@@ -152,14 +154,14 @@ class NanGradients(Watcher):
             if name not in _INERT and (closely or not tame or number in masked):
                 self._watch(backward, trace, number)
 
-    def _watch(self, backward: Backward, trace: _Trace, number: int) -> None:
+    def _watch(self, backward: LiveBackward, trace: _Trace, number: int) -> None:
         trace.watched.add(number)
         handle = trace.walk.nodes[number].register_hook(partial(self._ran, backward, number))
         backward.cleanups.append(handle.remove)
 
     def _ran(
         self,
-        backward: Backward,
+        backward: LiveBackward,
         number: int,
         made: Sequence[Tensor | None],
         given: Sequence[Tensor | None],
@@ -184,7 +186,7 @@ class NanGradients(Watcher):
         except Exception as error:  # This runs inside the user's backward, which it must not end.
             self._fault = error
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         if self._fault:
             raise self._fault
         if self._over or not backward.record.accumulates:
@@ -199,7 +201,7 @@ class NanGradients(Watcher):
             self._victims = set(victims)
             self._pending = self._explain(backward, trace, victims) or self._suspects(backward)
 
-    def stepped(self, stepper: Stepper, parameters: list[Tensor], op: Op) -> None:
+    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
         """It is certain once training goes on with them: a search over rates starts afresh."""
         evidence, finding = self.evidence, self._pending
         if any(leaf.blamed for leaf in self._victims):
@@ -218,7 +220,9 @@ class NanGradients(Watcher):
             if not self._victims or not all(leaf.blamed for leaf in self._victims):
                 self.evidence.results.add(finding)
 
-    def _explain(self, backward: Backward, trace: _Trace, victims: list[Leaf]) -> Finding | None:
+    def _explain(
+        self, backward: LiveBackward, trace: _Trace, victims: list[Leaf]
+    ) -> Finding | None:
         evidence, walk = self.evidence, backward.walk
         number = trace.origin if trace.origin is not None else _culprit(trace, victims)
         op = None if number is None else evidence.op_of(number, walk.nodes[number])
@@ -265,10 +269,10 @@ class NanGradients(Watcher):
             names=names,
             help=(advice,),
             notes=("clipping gradients does not remove a NaN", *doubts(op)),
-            graph=sketch.of_walk(evidence, walk, {number: "NaN"}),
+            graph=graph_picture.of_walk(evidence, walk, {number: "NaN"}),
         )
 
-    def _suspects(self, backward: Backward) -> Finding | None:
+    def _suspects(self, backward: LiveBackward) -> Finding | None:
         """The weights went bad out of sight: name the operations that could have done it."""
         evidence, order = self.evidence, list(_SINGULAR)
         nodes = [

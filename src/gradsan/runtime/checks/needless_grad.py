@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from gradsan.findings.names import is_inside, owner
 from gradsan.findings.words import listed, size
-from gradsan.runtime import graph
-from gradsan.runtime.checks.base import REPEATS, Backward, Watcher
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Leaf
+from gradsan.runtime.check import REPEATS, RuntimeCheck
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Leaf
+from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.source.sites import Site
 
 RULE = "needless-grad"
@@ -32,7 +33,7 @@ def _own_call(site: Site, trained: list[Leaf]) -> Site:
     return site.above(next(own, 0))
 
 
-class NeedlessGradients(Watcher):
+class NeedlessGradients(RuntimeCheck):
     name = RULE
 
     def __init__(self, evidence: Evidence) -> None:
@@ -40,7 +41,7 @@ class NeedlessGradients(Watcher):
         self._unread: dict[Site, _Unread] = {}
         self._parameters: Site | None = None  # All parameters share one finding.
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         record = backward.record
         if any(
             graph.operation(node) == "checkpoint_function" for node in backward.walk.nodes.values()

@@ -1,7 +1,7 @@
 """Backward from a tensor of several elements."""
 
 from gradsan.findings.model import Finding
-from gradsan.runtime.crash import Crash
+from gradsan.runtime.queries.crash import Crash
 from gradsan.source import places
 
 RULE = "non-scalar-loss"

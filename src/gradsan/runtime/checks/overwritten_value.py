@@ -11,13 +11,14 @@ from torch.nn.parallel import DistributedDataParallel
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
-from gradsan.runtime import graph, holders, sketch
 from gradsan.runtime.checks import stale_graph
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at, doubts
-from gradsan.runtime.facts import STEP, Block, Op
-from gradsan.runtime.holders import Holding
-from gradsan.runtime.registry import parameters_of
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.records import STEP, Op, StorageRecord
+from gradsan.runtime.facts.registry import parameters_of
+from gradsan.runtime.queries import graph_picture, holders
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at, doubts
+from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place, Site
 
@@ -131,7 +132,9 @@ def _packed(crash: Crash) -> list[int]:
     ][:20]
 
 
-def _write_after(crash: Crash, number: int, saver: Op) -> tuple[Op, Block | None, bool] | None:
+def _write_after(
+    crash: Crash, number: int, saver: Op
+) -> tuple[Op, StorageRecord | None, bool] | None:
     """The write, the storage, and whether the write is only a guess."""
     log, node = crash.evidence.log, crash.walk.nodes[number]
     tensors = [t for _, state, found in graph.saved(node) if state == "overwritten" for t in found]
@@ -153,7 +156,7 @@ def _write_after(crash: Crash, number: int, saver: Op) -> tuple[Op, Block | None
     return *min(writes, key=lambda pair: pair[0].tick), False
 
 
-def _touches(op: Op, block: Block) -> bool:
+def _touches(op: Op, block: StorageRecord) -> bool:
     """Where torch doesn't give the saved tensor: whether `op` read or made this storage."""
     ops = (block.born, *block.aliases.values(), *block.writes)
     leaves = block.leaves.values() if block.leaves else ()
@@ -172,7 +175,7 @@ def _suspect(crash: Crash, number: int, saver: Op) -> tuple[Op, None, bool] | No
 
 
 def _explain(
-    crash: Crash, number: int, saver: Op, write: Op, block: Block | None, guess: bool
+    crash: Crash, number: int, saver: Op, write: Op, block: StorageRecord | None, guess: bool
 ) -> Finding:
     assert write.site is not None
     log, operation = crash.evidence.log, graph.operation(crash.walk.nodes[number])
@@ -232,7 +235,7 @@ def _explain(
         figures=figures,
         help=(advice,),
         notes=(*notes, *doubts(saver)),
-        graph=sketch.of_walk(
+        graph=graph_picture.of_walk(
             crash.evidence, crash.walk, {number: "overwritten"}, None, crash.holdings
         ),
     )
@@ -254,7 +257,7 @@ def _stakes(crash: Crash, update: Op) -> dict[str, int]:
     return {"leaves_behind": behind, "shared_leaves": shared} if broken else {}
 
 
-def _lives_in(crash: Crash, value: object, block: Block | None) -> bool:
+def _lives_in(crash: Crash, value: object, block: StorageRecord | None) -> bool:
     is_tensor = issubclass(type(value), Tensor)
     return block is not None and is_tensor and crash.evidence.log.find(value) is block  # type: ignore[arg-type]
 

@@ -1,8 +1,8 @@
 """Resizing a tensor that requires grad."""
 
 from gradsan.findings.model import Finding
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
 RULE = "resize-in-graph"

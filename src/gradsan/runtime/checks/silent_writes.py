@@ -6,10 +6,12 @@ from torch import Tensor
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
-from gradsan.runtime import checksums, graph, sketch
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Block, Op, Print
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts import checksums, graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Checksum, Op, StorageRecord
+from gradsan.runtime.queries import graph_picture
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
@@ -17,10 +19,10 @@ RULE = "overwritten-value"
 _SHARING = ("from_numpy", "as_tensor")
 
 
-class SilentWrites(Watcher):
+class SilentWrites(RuntimeCheck):
     name = RULE
 
-    def before_pass(self, backward: Backward) -> None:
+    def before_pass(self, backward: LiveBackward) -> None:
         log = self.evidence.log
         if self.evidence.recorder.checksummed_in != log.generation or internals.is_overheard():
             return
@@ -32,7 +34,9 @@ class SilentWrites(Watcher):
                     if block and block.prints and internals.has_values(tensor):
                         self._compare(backward, number, tensor, block)
 
-    def _compare(self, backward: Backward, number: int, tensor: Tensor, block: Block) -> None:
+    def _compare(
+        self, backward: LiveBackward, number: int, tensor: Tensor, block: StorageRecord
+    ) -> None:
         evidence = self.evidence
         saver = evidence.log.maker_of_node(number)
         later = [p for p in block.prints if saver and p.op.tick >= saver.tick]
@@ -59,10 +63,10 @@ class SilentWrites(Watcher):
 
     def _finding(
         self,
-        backward: Backward,
+        backward: LiveBackward,
         number: int,
         saver: Op,
-        taken: Print,
+        taken: Checksum,
         site: Site,
         write: Op | None,
         born: Site | None,
@@ -100,5 +104,5 @@ class SilentWrites(Watcher):
             kind=kind,
             names=(name,),
             help=(advice,),
-            graph=sketch.of_walk(self.evidence, backward.walk, {number: "overwritten"}),
+            graph=graph_picture.of_walk(self.evidence, backward.walk, {number: "overwritten"}),
         )

@@ -3,9 +3,10 @@
 from collections import Counter
 
 from gradsan.findings.words import size
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Op
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
 RULE = "slice-fill"
@@ -13,10 +14,10 @@ _FEWEST_WRITES = 24
 _LEAST_COPIED = 100_000  # Bytes a backward.
 
 
-class SliceFills(Watcher):
+class SliceFills(RuntimeCheck):
     name = RULE
 
-    def before_pass(self, backward: Backward) -> None:
+    def before_pass(self, backward: LiveBackward) -> None:
         walk, log = backward.walk, self.evidence.log
         kinds = ("CopySlices", "IndexPutBackward0")
         lengths: Counter[int] = Counter()  # How many writes to one buffer end in each node.
@@ -28,7 +29,7 @@ class SliceFills(Watcher):
             if writes >= _FEWEST_WRITES and op and op.own and self.confirmed(op.site, 1):
                 self._report(backward, op, writes)
 
-    def _report(self, backward: Backward, op: Op, writes: int) -> None:
+    def _report(self, backward: LiveBackward, op: Op, writes: int) -> None:
         copied = writes * op.nbytes
         if op.site is None or copied < _LEAST_COPIED:
             return

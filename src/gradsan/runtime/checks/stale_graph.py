@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
-from gradsan.runtime import graph, sketch
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at, doubts
-from gradsan.runtime.facts import Leaf, Op, Pass
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.queries import graph_picture
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at, doubts
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place, Site
 
@@ -35,8 +36,8 @@ class Reuse:
     """Two passes through one graph."""
 
     crash: Crash
-    first: Pass
-    second: Pass
+    first: BackwardRecord
+    second: BackwardRecord
     broken: set[int]
 
     def seams(self, by_time: bool) -> list[Seam]:
@@ -115,7 +116,7 @@ class Reuse:
             names=(name,),
             help=(advice,),
             notes=(*filter(None, [note]), *doubts(seam.made)),
-            graph=sketch.of_walk(crash.evidence, crash.walk, marks, edge, crash.holdings),
+            graph=graph_picture.of_walk(crash.evidence, crash.walk, marks, edge, crash.holdings),
         )
 
 
@@ -175,7 +176,7 @@ def across_steps(reuse: Reuse) -> Finding | None:
     return _computed_once(reuse, seams[0])
 
 
-def _repeats_one_loss(record: Pass) -> bool:
+def _repeats_one_loss(record: BackwardRecord) -> bool:
     """As against a loop over the rows of a Jacobian, which does need the graph to be retained."""
     if not record.accumulates or record.site is None:
         return False

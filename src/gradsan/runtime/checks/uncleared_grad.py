@@ -4,28 +4,29 @@ from collections.abc import Sequence
 from math import inf
 
 from gradsan.findings.words import listed
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Leaf, Op, Pass
-from gradsan.runtime.lineage import Lineage
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import Lineage
 
 RULE = "uncleared-grad"
 
 
-def _is_for_inputs(record: Pass, training: Pass) -> bool:
+def _is_for_inputs(record: BackwardRecord, training: BackwardRecord) -> bool:
     inputs = [leaf for leaf in record.leaves if leaf not in training.leaves]
     whole_model = set(training.leaves) <= set(record.leaves)
     return whole_model and bool(inputs) and all(x.read and not x.parameter for x in inputs)
 
 
-class UnclearedGradients(Watcher):
+class UnclearedGradients(RuntimeCheck):
     name = RULE
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._first_uses: dict[int, dict[Leaf, int]] = {}  # By pass, each leaf's oldest node.
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         users = backward.walk.leaf_users
         uses = {leaf: users[leaf.key][-1] for leaf in backward.leaves if leaf.key in users}
         self._first_uses[backward.record.index] = uses
@@ -37,14 +38,14 @@ class UnclearedGradients(Watcher):
         if again := [leaf for leaf in leaves if leaf.reapplied]:
             self._report(again, op, None)
             return
-        alike: dict[tuple[Pass, ...], list[Leaf]] = {}
+        alike: dict[tuple[BackwardRecord, ...], list[Leaf]] = {}
         for leaf in leaves:
             alike.setdefault(tuple(leaf.pending), []).append(leaf)
         for group in alike.values():
             if stray := self._leftover(group[-1]) or self._leftover(group[0]):
                 self._report(group, op, stray)
 
-    def _leftover(self, leaf: Leaf) -> Pass | None:
+    def _leftover(self, leaf: Leaf) -> BackwardRecord | None:
         """A pass that was made for something else, and only had to go through this leaf's layer."""
         *earlier, own = leaf.pending
         # One attack step may be meant to count, as in FGM; the steps of an inner loop are not.
@@ -55,7 +56,7 @@ class UnclearedGradients(Watcher):
                 return attacks[0]
         return next((p for p in earlier if self._is_for_another(p, own, leaf)), None)
 
-    def _is_for_another(self, record: Pass, own: Pass, leaf: Leaf) -> bool:
+    def _is_for_another(self, record: BackwardRecord, own: BackwardRecord, leaf: Leaf) -> bool:
         others = {stepper for stepper in record.steppers if stepper}
         if not others or leaf.stepper in others or others.intersection(own.steppers):
             return False
@@ -74,7 +75,7 @@ class UnclearedGradients(Watcher):
         ancestors = Lineage(self.evidence.log, own.root).parents if own.root else ()
         return not supervised or any(x.stepper in others for op in ancestors for x in op.leaves)
 
-    def _report(self, leaves: list[Leaf], op: Op, stray: Pass | None) -> None:
+    def _report(self, leaves: list[Leaf], op: Op, stray: BackwardRecord | None) -> None:
         evidence, last = self.evidence, leaves[0].pending[-1]
         once_a_pass = self.confirmed((last.index, stray is None), 1)
         if last.site is None or not once_a_pass or not self.confirmed((last.site, stray is None)):

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding
 from gradsan.findings.words import size
-from gradsan.runtime import checksums, holders
-from gradsan.runtime.checks.base import Watcher
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import Evidence, at
-from gradsan.runtime.facts import Op
-from gradsan.runtime.lineage import Lineage
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts import checksums
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries import holders
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
@@ -81,7 +82,7 @@ def diagnose(crash: Crash) -> Finding | None:
     return None
 
 
-class UnsavedTensors(Watcher):
+class UnsavedTensors(RuntimeCheck):
     """Weights go into a module whose plain tensor is not the one they were saved with."""
 
     name = RULE

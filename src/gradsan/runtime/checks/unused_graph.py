@@ -1,8 +1,9 @@
 """A forward that builds a graph and never gets a backward."""
 
 from gradsan.findings.words import size
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import Evidence
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.queries.evidence import Evidence
 from gradsan.source import flow, syntax
 from gradsan.source.sites import Call, Place, Site
 
@@ -14,14 +15,14 @@ _APART = (
 )
 
 
-class UnusedGraphs(Watcher):
+class UnusedGraphs(RuntimeCheck):
     name = RULE
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._trained = False
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         self._trained = True
 
     def finish(self) -> None:

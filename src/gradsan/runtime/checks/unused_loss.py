@@ -2,19 +2,20 @@
 
 import ast
 
-from gradsan.runtime.checks.base import Backward, Watcher
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Op
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Op
+from gradsan.runtime.queries.evidence import at
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place
 
 RULE = "unused-loss"
 
 
-class UnusedLosses(Watcher):
+class UnusedLosses(RuntimeCheck):
     name = RULE
 
-    def after_pass(self, backward: Backward) -> None:
+    def after_pass(self, backward: LiveBackward) -> None:
         log, part = self.evidence.log, backward.record.root
         if part is None or backward.lineage is None or not backward.record.accumulates:
             return
@@ -26,7 +27,7 @@ class UnusedLosses(Watcher):
                 if fresh and not total.reached and not total.links and self.confirmed(total.site):
                     self._suspect(backward, part, total, fresh[0])
 
-    def _suspect(self, backward: Backward, part: Op, total: Op, rest: Op) -> None:
+    def _suspect(self, backward: LiveBackward, part: Op, total: Op, rest: Op) -> None:
         if part.site is None or total.site is None or rest.site is None:
             return
         used, whole = (places.result_name(site.place) for site in (part.site, total.site))

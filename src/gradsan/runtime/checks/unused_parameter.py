@@ -6,11 +6,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime import cuts
-from gradsan.runtime.crash import Crash
-from gradsan.runtime.evidence import at
-from gradsan.runtime.facts import Leaf, Pass
-from gradsan.runtime.lineage import Lineage, leaves_above
+from gradsan.runtime.facts.records import BackwardRecord, Leaf
+from gradsan.runtime.queries import cuts
+from gradsan.runtime.queries.crash import Crash
+from gradsan.runtime.queries.evidence import at
+from gradsan.runtime.queries.lineage import Lineage, leaves_above
 
 RULE = "unused-parameter"
 _NOTE = "find_unused_parameters=True stops the error, but they would still not be trained"
@@ -73,7 +73,7 @@ def diagnose(crash: Crash) -> Finding | None:
     )
 
 
-def _idle(crash: Crash, last: Pass) -> list[Leaf]:
+def _idle(crash: Crash, last: BackwardRecord) -> list[Leaf]:
     """The parameters that `last` missed. If it was not recorded, the error has their numbers."""
     wrapper = crash.locals_of("_pre_forward").get("self")
     if not isinstance(wrapper, DistributedDataParallel):

@@ -1,1 +1,1 @@
-"""Living in the user's process: starting the program, its imports, children and ranks. No torch."""
+"""Living in the user's process: its imports, signals and patched modules. No torch."""

@@ -27,7 +27,8 @@ from gradsan.source.sites import RELAY
 Handler = Callable[[int, FrameType | None], object]
 
 _HOME = os.path.dirname(gradsan.__file__)
-_OURS = (os.path.join(_HOME, "runtime", ""), os.path.join(_HOME, "torch_internals"))
+_WORKING = ("runtime", "rules", os.path.join("drivers", "watching"), "torch_internals")
+_OURS = tuple(os.path.join(_HOME, part) for part in _WORKING)
 _LAUNCHING = os.path.join(_HOME, "runtime", "process", "")
 _PATIENCE = 1.0  # Seconds. A signal that is repeated after so long does not wait, in case we hang.
 

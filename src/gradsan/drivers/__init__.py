@@ -1,0 +1,1 @@
+"""What the commands do. Drivers hand the rules to the engines."""

@@ -1,0 +1,1 @@
+"""`gradsan check`: from files to findings."""

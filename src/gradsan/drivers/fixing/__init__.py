@@ -1,0 +1,1 @@
+"""`gradsan fix`: from findings to a proven patch."""

@@ -1,0 +1,124 @@
+"""Judging a patch by the runs before and after it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from gradsan.drivers.trial.plan import Outcome, well_past
+from gradsan.findings.model import Finding, Location
+from gradsan.findings.words import counted
+from gradsan.repair.candidates import Proposal
+
+# Their repair is meant to save memory or time, and to compute what was computed before.
+PRESERVES_RESULTS = ("graph-leak", "needless-grad", "unused-graph", "slice-fill", "host-copy")
+_CUTS = ("cut-gradient", "unused-parameter")
+_TOLERANCE = 1e-4  # Another order of summing changes the last digits.
+
+
+def first_difference(one: Sequence[float], other: Sequence[float]) -> int | None:
+    for index, (a, b) in enumerate(zip(one, other, strict=False)):
+        both_nan = math.isnan(a) and math.isnan(b)
+        if not both_nan and not math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=1e-7):
+            return index
+    return None
+
+
+def _lines_now(proposal: Proposal, place: Location) -> range:
+    """Where a line is after the patch, or what has taken its place."""
+    line = place.line
+    for patch in (p for p in proposal.patches if p.before.path == place.path):
+        old, new = ([x.strip() for x in s.cells[None]] for s in (patch.before, patch.after))
+        for kind, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
+            if start < line <= end:
+                same = first + line - start
+                return range(same, same + 1) if kind == "equal" else range(first + 1, last + 1)
+    return range(line, line + 1)
+
+
+def moved(finding: Finding, proposal: Proposal) -> Finding:
+    line = _lines_now(proposal, finding.cause).start
+    return replace(finding, cause=replace(finding.cause, line=line))
+
+
+def successor(finding: Finding, proposal: Proposal, later: Sequence[Finding]) -> Finding | None:
+    """The same finding, in the run after the patch."""
+    lines, kind = _lines_now(proposal, finding.cause), (finding.rule, finding.kind)
+    alike = (f for f in later if (f.rule, f.kind) == kind and f.cause.path == finding.cause.path)
+    return next((f for f in alike if f.cause.line in lines), None)
+
+
+def _is_on_new_line(finding: Finding, proposal: Proposal) -> bool:
+    added = {line[1:].strip() for line in proposal.diff.splitlines() if line.startswith("+")}
+    return finding.cause.source.strip() in added
+
+
+def newcomers(proposal: Proposal, before: Outcome, after: Outcome) -> list[Finding]:
+    """The errors and warnings that only the run after the patch has."""
+    known = [successor(f, proposal, after.findings) for f in before.findings]
+    fresh = (f for f in after.findings if f.crash or not any(f is old for old in known))
+    return [f for f in fresh if f.severity != "note"]
+
+
+def is_cut_short(finding: Finding, outcome: Outcome) -> bool:
+    """Whether a refused write ended the trial too early. A later one is a stop like any other."""
+    too_early = outcome.ending == "killed" or outcome.steps < well_past(finding.step)
+    return bool(outcome.refused) and too_early
+
+
+def refusal(outcome: Outcome) -> str:
+    return (
+        "the trial seems to have failed through gradsan's own guard on your files, which refuses "
+        f"a write that it cannot divert ({outcome.refused})"
+    )
+
+
+def objection(finding: Finding, proposal: Proposal, before: Outcome, after: Outcome) -> str:
+    """Why the patch is no repair; nothing if it is one, though it may uncover another bug."""
+    candidate = proposal.candidate
+    crash = next((f for f in after.findings if f.crash), None)
+    if is_cut_short(finding, after) and not successor(finding, proposal, after.findings):
+        return f"neither proven nor disproven, since {refusal(after)}"
+    if after.ending == "killed":
+        return f"the trial did not end: {after.error}"
+    if successor(finding, proposal, after.findings):
+        return "the finding is still there"
+    if after.ending == "crashed" and not (crash and before.ending == "crashed"):
+        return f"the program then fails with {after.error}"
+    for other in after.findings:
+        cuts = any(word in e.text for e in candidate.edits for word in ("detach", "no_grad"))
+        if other.rule in _CUTS and cuts and _is_on_new_line(other, proposal):
+            return f"it cuts a gradient: {other.message}"
+    if after.ending == "stopped" and after.steps < (goal := well_past(finding.step)):
+        return f"the trial reached only step {after.steps:,} of {goal:,} within the time limit"
+    if after.ending == "finished" and after.steps < min(before.steps, finding.step or 0):
+        return f"the program then ends before step {finding.step}"
+    if after.ending != "crashed" and after.trained < before.trained:
+        return (
+            f"it leaves {counted(before.trained - after.trained, 'parameter')} without a gradient"
+        )
+    differs = first_difference(before.losses, after.losses)
+    if candidate.same_forward and differs == 0:
+        return "it changes the first loss, which it should not"
+    if finding.rule in PRESERVES_RESULTS and not candidate.truncates and differs is not None:
+        return f"it changes the loss of backward pass {differs + 1:,}"
+    if (
+        after.losses
+        and not math.isfinite(after.losses[-1])
+        and finding.rule not in PRESERVES_RESULTS
+    ):
+        return "the loss then becomes NaN or infinite"
+    return ""
+
+
+def evidence(finding: Finding, proposal: Proposal, before: Outcome, after: Outcome) -> list[str]:
+    """What the runs show for this one patch."""
+    shared = min(len(before.losses), len(after.losses))
+    same = first_difference(before.losses, after.losses) is None
+    lines = []
+    if finding.rule in PRESERVES_RESULTS and same and shared:
+        lines.append(f"the losses are unchanged, in {shared:,} backward passes")
+    if proposal.candidate.truncates:
+        change = "" if same else ", so the losses change"
+        lines.append(f"this truncates history: no gradient flows into earlier steps{change}")
+    return lines

@@ -1,0 +1,1 @@
+"""Starting the program, and following its children and ranks."""

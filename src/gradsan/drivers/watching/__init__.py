@@ -1,0 +1,1 @@
+"""A watched run, from its options to its reports."""

@@ -1,0 +1,132 @@
+"""The function mode through which a waking recorder sees torch calls."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from torch.compiler import is_compiling
+from torch.overrides import TorchFunctionMode, handle_torch_function
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.capture.new_lines import TRACES, gettrace
+from gradsan.runtime.capture.recorder import LIGHT
+from gradsan.source.sites import RELAY
+
+if TYPE_CHECKING:
+    from gradsan.runtime.monitor import Monitor
+
+HANDLE = handle_torch_function.__code__
+_RECORDED_GETTERS = {"data": "data", "grad": ".grad"} | {
+    name: name for name in ("T", "mT", "H", "mH", "real", "imag")
+}
+# These read no values and make no tensors; backward passes are seen at the engine instead.
+_PASSIVE = frozenset(
+    [
+        "size",
+        "dim",
+        "ndimension",
+        "numel",
+        "nelement",
+        "stride",
+        "storage_offset",
+        "element_size",
+        "is_contiguous",
+        "__len__",
+        "is_floating_point",
+        "is_complex",
+        "is_inference",
+        "get_device",
+        "data_ptr",
+        "untyped_storage",
+        "storage",
+        "__hash__",
+        "__dir__",
+        "__index__",
+        "device",
+        "backward",
+        "grad",
+        "has_names",
+        "is_same_size",
+    ]
+)
+_MOST_CACHED = 20_000
+_relay = (lambda function, args, kwargs: function(*args, **kwargs)).__code__.replace(co_name=RELAY)
+
+
+def operation_name(function: Callable[..., Any]) -> str:
+    """The name under which a call is recorded, or "" for one that is not."""
+    name = getattr(function, "__name__", "call")
+    if name in ("__get__", "__set__"):
+        attribute = getattr(getattr(function, "__self__", None), "__name__", "")
+        return f"{attribute}=" if name == "__set__" else _RECORDED_GETTERS.get(attribute, "")
+    passive = name in _PASSIVE or name.startswith(("_is_", "_record_function"))
+    return "" if passive else name
+
+
+class Mode(TorchFunctionMode):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._names: dict[object, str] = {}
+        self._relays: dict[tuple[int, int], tuple[CodeType, CodeType]] = {}
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        __tracebackhide__ = True
+        kwargs = kwargs or {}
+        if is_compiling():
+            return func(*args, **kwargs)
+        monitor = self._monitor
+        frame = sys._getframe(1)
+        if frame.f_code is HANDLE and frame.f_back and frame.f_back.f_back:
+            frame = frame.f_back.f_back
+        name = self._names.get(func)
+        if name is None:
+            if len(self._names) >= _MOST_CACHED:
+                self._names.clear()
+            name = self._names[func] = operation_name(func)
+        relay = self._relay_from(frame)
+        paused = TRACES and monitor.evidence.lines.pause()  # Tracing our own lines is dear.
+        try:
+            if not name or not monitor.awake or internals.in_transform():
+                return relay(func, args, kwargs)
+            if name in LIGHT:
+                result = relay(func, args, kwargs)
+                monitor.light_operation(name, frame, args, result)
+                return result
+            started = monitor.before_operation(name, frame, args, kwargs)
+            result = relay(func, args, kwargs)
+            if started is not None:
+                monitor.after_operation(*started, frame, args, result)
+            return result
+        finally:
+            if paused:
+                monitor.evidence.lines.resume()
+            if not monitor.awake:
+                monitor.modes.leave_soon()
+
+    def _relay_from(self, frame: FrameType) -> Callable[..., Any]:
+        """A function to make the call from, which has the caller's file, line and globals.
+
+        Torch's warnings are filed under the calling frame. From ours they would name the wrong
+        line, escape the user's filters, and be shown once for the whole program.
+        """
+        tracer = gettrace()
+        if tracer is not None and not hasattr(tracer, "ours"):  # A debugger would stop in it.
+            return FunctionType(_relay, {"__builtins__": __builtins__})
+        code = frame.f_code
+        entry = self._relays.get((id(code), frame.f_lasti))
+        if entry is None:
+            if len(self._relays) >= _MOST_CACHED:
+                self._relays.clear()
+            line = frame.f_lineno or code.co_firstlineno
+            borrowed = _relay.replace(co_filename=code.co_filename, co_firstlineno=line)
+            entry = self._relays[id(code), frame.f_lasti] = borrowed, code
+        return FunctionType(entry[0], frame.f_globals)

@@ -1,0 +1,405 @@
+"""Turns the torch calls that a function mode sees into facts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.facts import checksums
+from gradsan.runtime.facts.ledger import Ledger
+from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.records import (
+    STEP,
+    UNSEEN,
+    WRAP,
+    Built,
+    Leaf,
+    Op,
+    OptimizerRecord,
+    StorageRecord,
+)
+from gradsan.runtime.facts.registry import Registry
+from gradsan.runtime.facts.totals import Totals
+from gradsan.runtime.facts.variables import variables
+from gradsan.source.sites import Site, Sites
+
+ESCAPES = frozenset({"item", "tolist", "numpy", "__array__", "__float__", "__int__"})
+LIGHT = frozenset({".grad", internals.GRAD_SWITCH})
+_ALIASING = frozenset({"data", "numpy", "__array__"})
+_TAPS = frozenset({"register_hook", "retain_grad", "register_post_accumulate_grad_hook"})
+# Of these functions' arguments only some give values; the others give a shape or a type.
+_CARRIERS = {
+    **{f"{stem}_like": slice(0) for stem in ("zeros", "ones", "empty", "full", "rand", "randn")},
+    **{f"new_{stem}": slice(0) for stem in ("zeros", "ones", "empty", "full")},
+    **dict.fromkeys(("to", "type_as", "view_as", "expand_as", "reshape_as"), slice(1)),
+    "new_tensor": slice(1, None),
+}
+_MOVES = frozenset({"to", "cuda", "xpu"})
+_EXITS = ESCAPES | _ALIASING | _MOVES
+_WRITES_KEPT = 8
+
+# A tensor argument, its storage, and its version before the call.
+Operand = tuple[Tensor, StorageRecord, int]
+
+
+def tensors_in(values: Iterable[Any], depth: int = 2) -> list[Tensor]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif depth and isinstance(value, (list, tuple)) and value:
+            # Long lists of plain numbers are data: don't read through them.
+            if len(value) < 64 or not isinstance(value[-1], (int, float)):
+                found += tensors_in(value[:4096], depth - 1)
+    return found
+
+
+class Recorder:
+    def __init__(self, sites: Sites, log: Log, ledger: Ledger, registry: Registry) -> None:
+        self.sites, self.log, self.ledger, self.registry = sites, log, ledger, registry
+        self.switch: Site | None = None
+        self._recording = True
+        self.totals = Totals(log)
+        self.taps_gradients = False  # The program reads gradients where the recorder cannot see.
+        self.scales_loss = False
+        self.missing_gradient: Op | None = None  # The last `.grad` that was None.
+        self.checksummed_in = -1  # The last generation in which a checksum was taken.
+
+    def note_lightly(self, name: str, frame: FrameType, args: tuple[Any, ...], result: Any) -> bool:
+        """For the frequent calls in LIGHT, after the fact. False if one needs a full record."""
+        if name == internals.GRAD_SWITCH:
+            if self._recording and not args[0]:
+                self.switch = self.sites.capture(frame)[0]
+            self._recording = args[0]
+            return True
+        gradient = None if result is None else self.log.find(result)
+        return gradient is not None and gradient.gradient_of is not None
+
+    def before(
+        self, name: str, frame: FrameType, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Op, list[Operand]]:
+        log = self.log
+        op = log.add(name, *self.sites.capture(frame))
+        recording = op.recording = self._recording = torch.is_grad_enabled()
+        if not recording:
+            op.switch = self.switch
+        op.start = internals.clock()
+        last = log.clocked.end
+        gap = None if last is None or last >= op.start else self.note_gap(op, last, op.start)
+        carriers = args[_CARRIERS[name]] if name in _CARRIERS else args
+        tensors = tensors_in((*carriers, *kwargs.values()) if kwargs else carriers)
+        operands = []
+        inputs: list[int] = []
+        for tensor in tensors:
+            block = log.block(tensor, op, False)
+            if block is not None:
+                operands.append((tensor, block, internals.version(tensor)))
+                self._note_input(op, tensor, block, inputs)
+        op.inputs, op.tensors = tuple(inputs), len(tensors)
+        if gap and not recording:
+            gap.inputs, gap.leaves = op.inputs, op.leaves
+        if len(tensors) < len(args):
+            for value in args[:2]:
+                if isinstance(value, float):
+                    op.scalar = value
+        if kwargs and kwargs.get("inplace"):
+            op.in_place = True
+        return op, operands
+
+    def _note_input(self, op: Op, tensor: Tensor, block: StorageRecord, inputs: list[int]) -> None:
+        log, requires_grad = self.log, tensor.requires_grad
+        parameter = type(tensor) is not Tensor and isinstance(tensor, nn.Parameter)
+        op.grad_in |= requires_grad
+        if parameter or (requires_grad and internals.is_leaf(tensor)):
+            leaf = self._leaf(op, tensor, block)
+            leaf.trainable = requires_grad
+            op.leaves += (leaf,)
+            if leaf.origin:
+                inputs.append(leaf.origin)
+            if parameter or leaf.passes:  # How it came by its value is no part of this step.
+                return
+            requires_grad = False
+        elif block.gradient_of is not None:
+            op.gradient = max(op.gradient, block.gradient_of.last_pass, 1)
+            return
+        parents = [block.aliases.get(id(tensor), block.born)]
+        if block.writes and (block.writes[-1].tick > parents[0].tick or not requires_grad):
+            parents.append(block.writes[-1])
+        for parent in parents:
+            inputs.append(parent.tick)
+            parent.used = True
+            if not requires_grad and parent.gradient > op.gradient:
+                op.gradient = parent.gradient
+        if requires_grad:
+            parent = parents[-1]
+            op.links = max(op.links, parent.links + (parent.generation != op.generation))
+            log.attach(block)  # A custom function's result joins the graph after it is made.
+
+    def _leaf(self, op: Op, tensor: Tensor, block: StorageRecord) -> Leaf:
+        """A new leaf that no recorded call made, on a storage with history, is a wrapper."""
+        if block.leaves and (leaf := block.leaves.get(id(tensor))):
+            return leaf
+        leaf = self.log.leaf(tensor, block)
+        made = block.aliases.get(id(tensor))  # If that made nodes, it made a tensor that has died.
+        if block.attached is not None and (made is None or made.end > made.start):
+            source = next(reversed(block.aliases.values()))
+            wrap = self.log.add(WRAP, op.site, "", op.own)
+            wrap.inputs, wrap.tensors, wrap.grad_in = (source.tick,), 1, source.grad_out
+            leaf.origin = wrap.tick
+        return leaf
+
+    def after(
+        self, op: Op, operands: list[Operand], frame: FrameType, args: tuple[Any, ...], result: Any
+    ) -> None:
+        log, name = self.log, op.name
+        end = op.end = log.clocked.end = internals.clock()
+        if end > op.start:
+            log.add_nodes(op, op.start, end)
+        if (special := _SPECIAL.get(name)) is not None:
+            special(self, op, operands, args, result)
+            return
+        results = [result] if isinstance(result, Tensor) else tensors_in([result])
+        fresh = not results
+        for tensor in results:
+            op.grad_out |= tensor.requires_grad
+            maker = op
+            if len(results) > 1 and end > op.start and not tensor.requires_grad:
+                maker = self._second_result(op, tensor)
+            for operand in operands:
+                if tensor is operand[0]:
+                    break
+            else:
+                fresh |= self._note_result(maker, tensor, operands)
+        if results:
+            op.shape = internals.shape(results[0])
+        written = [item for item in operands if internals.version(item[0]) != item[2]]
+        if op.gradient and (fresh or written) and op.via != internals.CLIPPING:
+            for _, block, _ in operands:
+                if block.gradient_of is not None and not any(block is w[1] for w in written):
+                    self.ledger.read(block.gradient_of)
+        for tensor, block, _ in written:
+            self._note_write(op, tensor, block, frame)
+        if end > op.start:
+            for tensor, block, _ in operands:
+                block.saved_in = op.generation
+                if block.foreign:
+                    self._checksum(op, tensor, block)
+            self.totals.made_nodes(op, operands[-1][0] if operands else None)
+        if name in _EXITS and operands:
+            self._note_exit(op, operands[0], results)
+
+    def _second_result(self, op: Op, tensor: Tensor) -> Op:
+        """The indices from `max` or `sort` have no history, though the values beside them do."""
+        twin = self.log.add(op.name, op.site, op.via, op.own)
+        twin.inputs, twin.leaves, twin.tensors = op.inputs, op.leaves, op.tensors
+        twin.grad_in, twin.shape = True, internals.shape(tensor)
+        return twin
+
+    def _note_exit(self, op: Op, source: Operand, results: list[Tensor]) -> None:
+        tensor, block, _ = source
+        if op.name in ESCAPES and op.site is not None:
+            self.log.escapes[op.site] = op
+        if op.name in _ALIASING:
+            block.foreign |= op.name != "data"
+            if block.saved_in == op.generation:
+                self._checksum(op, tensor, block)
+        elif op.name in _MOVES and results:
+            self.totals.moved(op, tensor, results[0])
+
+    def _note_result(self, op: Op, tensor: Tensor, operands: list[Operand]) -> bool:
+        """Returns whether the result has a storage of its own."""
+        block = self.log.block(tensor, op, made=True)
+        if block is None:
+            return True
+        if block.born is not op:
+            block.aliases[id(tensor)] = op
+            if block.leaves:  # An id is reused as soon as its tensor dies.
+                block.leaves.pop(id(tensor), None)
+            source = block.aliases.get(id(operands[0][0]), block.born) if operands else op
+            op.detached = op.name in ("detach", "data") or source.detached
+        if tensor.requires_grad and op.end > op.start:
+            block.saved_in = op.generation
+            if not block.leaves:
+                self.log.attach(block)
+        elif tensor.requires_grad and internals.is_leaf(tensor):
+            self.log.leaf(tensor, block)
+        return block.born is op
+
+    def _checksum(self, op: Op, tensor: Tensor, block: StorageRecord) -> None:
+        self.checksummed_in = self.log.generation
+        checksums.take(op, tensor, block)
+
+    def _note_write(self, op: Op, tensor: Tensor, block: StorageRecord, frame: FrameType) -> None:
+        op.in_place = True
+        op.grad_out |= tensor.requires_grad
+        op.detached = block.aliases.get(id(tensor), block.born).detached
+        op.shape, op.nbytes = op.shape or internals.shape(tensor), tensor.untyped_storage().nbytes()
+        block.writes = (*block.writes[1 - _WRITES_KEPT :], op)
+        if op.via and op.recording:
+            op.module = self._calling_module(frame)
+        if op.end > op.start:
+            self.log.attach(block)
+        if block.gradient_of is not None:
+            if op.via != internals.CLIPPING:
+                self.ledger.gradient_written(block.gradient_of, op)
+                if self.taps_gradients and op.inputs:
+                    self.ledger.supplied()
+        if block.leaves and op.end == op.start:
+            self.ledger.leaves_written(list(block.leaves.values()), op)
+            self._note_origin(op, block.leaves.values())
+
+    def _note_origin(self, op: Op, leaves: Iterable[Leaf]) -> None:
+        if op.grad_in and not op.gradient and any(p.end > p.start for p in self.log.inputs(op)):
+            for leaf in leaves:
+                leaf.origin = op.tick
+
+    def _calling_module(self, frame: FrameType | None) -> Built | None:
+        while frame is not None and not self.sites.is_user(frame.f_code):
+            if frame.f_code.co_name == "forward":
+                return self.registry.built(variables(frame).get("self"))
+            frame = frame.f_back
+        return None
+
+    def note_gap(self, following: Op, start: int, end: int) -> Op:
+        """Nodes made between two recorded calls, by a custom function or by TorchScript."""
+        name = UNSEEN if following.recording else "custom function"
+        op = self.log.add(name, following.site, following.via, following.own)
+        self.log.add_nodes(op, start, end)
+        return op
+
+    def note_parameter(self, new: Tensor, old: Tensor | None, frame: FrameType) -> None:
+        op = self.log.add("Parameter", *self.sites.capture(frame))
+        if (block := self.log.block(new, op, made=False)) is not None:
+            fresh = not block.leaves or id(new) not in block.leaves
+            leaf = self._leaf(op, new, block)
+            if fresh:
+                leaf.site, leaf.made, leaf.own = op.site, op.tick, op.own
+            if old is not None and old is not new:
+                previous = self.log.known_leaf(old)
+                leaf.replaces = previous and (previous.replaces or previous)
+
+    def note_root(self, root: Tensor, of_pass: Op) -> Op | None:
+        """What a backward pass starts from. A loss that is a leaf has a story of its own."""
+        if not root.requires_grad or not internals.is_leaf(root):
+            return self.log.producer(root)
+        op = self.log.add("backward", of_pass.site, "", True)
+        inputs: list[int] = []
+        if block := self.log.block(root, op, made=False):
+            self._note_input(op, root, block, inputs)
+        op.inputs, op.tensors, op.grad_out = tuple(inputs), 1, True
+        return op
+
+    def note_hidden(self, name: str, frame: FrameType, start: int) -> Op:
+        """Nodes made since `start` by code that the mode did not see."""
+        op = self.log.add(name, *self.sites.capture(frame))
+        end = self.log.clocked.end = internals.clock()
+        if end > start:
+            self.log.add_nodes(op, start, end)
+        return op
+
+    def note_step(self, stepper: OptimizerRecord, parameters: list[Tensor], frame: FrameType) -> Op:
+        log = self.log
+        op = log.add(STEP, *self.sites.capture(frame))
+        op.in_place = True
+        op.start = op.end = internals.clock()
+        stepped = []
+        for tensor in parameters:
+            if (block := log.block(tensor, op, made=False)) is not None:
+                leaf = log.leaf(tensor, block)
+                leaf.stepper = stepper
+                if tensor.grad is not None:
+                    block.writes = (*block.writes[1 - _WRITES_KEPT :], op)
+                    leaf.passes = leaf.passes or 1  # It came by some way of its own.
+                    stepped.append(leaf)
+        self.ledger.stepped(stepper, stepped, op)
+        return op
+
+    def _got_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        if not operands:
+            return
+        tensor, block, _ = operands[0]
+        if result is None and not op.via:
+            made = block.aliases.get(id(tensor), block.born)
+            op.inputs, made.wanted = (made.tick,), True
+            self.missing_gradient = op
+            for leaf in op.leaves:
+                leaf.wanted = True
+        elif result is not None and op.leaves:
+            if (gradient := self.log.block(result, op, made=False)) is not None:
+                gradient.gradient_of = op.leaves[0]
+
+    def _set_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        if operands and (leaf := self.log.known_leaf(args[0])):
+            if args[1] is not None:
+                self.ledger.read(leaf)
+                if self.taps_gradients or not op.gradient:
+                    self.ledger.supplied()
+            self.ledger.wipe(leaf, op)
+
+    def _set_data(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        """`p.data = value` moves the tensor to another storage, and its facts go with it."""
+        if len(operands) < 2:
+            return
+        (tensor, old, _), (_, new, _) = operands[:2]
+        new.aliases[id(tensor)] = op
+        if old.gradient_of is not None:
+            new.gradient_of = old.gradient_of
+            self.ledger.gradient_written(old.gradient_of, op)
+        if old.leaves and (leaf := old.leaves.pop(id(tensor), None)):
+            new.leaves = {**(new.leaves or {}), id(tensor): leaf}
+            leaf.shape, leaf.nbytes = (
+                internals.shape(tensor),
+                tensor.numel() * tensor.element_size(),
+            )
+            self._note_origin(op, [leaf])
+            if op.via not in ("to", "cuda", "cpu", "double", "float", "half"):
+                self.ledger.leaves_written([leaf], op)
+
+    def _set_requires_grad(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        if not operands:
+            return
+        tensor, block, _ = operands[0]
+        op.grad_out, op.shape = tensor.requires_grad, internals.shape(tensor)
+        if op.leaves:
+            op.leaves[0].trainable = op.grad_out
+            if op.grad_in and not op.grad_out:
+                op.leaves[0].frozen = op.site
+            elif op.grad_out and not op.grad_in:
+                op.leaves[0].thawed = op.tick
+        if op.grad_in != op.grad_out and not isinstance(tensor, nn.Parameter):
+            op.detached = block.aliases.get(id(tensor), block.born).detached
+            block.aliases[id(tensor)] = op
+            if op.grad_out:
+                self.log.leaf(tensor, block)
+
+    def _detached_in_place(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        for tensor, block, _ in operands:
+            block.aliases[id(tensor)] = op
+
+    def _tapped(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        self.taps_gradients = True
+        for leaf in op.leaves:
+            leaf.read = True
+
+    def _unscaled(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        self.scales_loss = True
+        for _, block, _ in operands:
+            if block.gradient_of is not None:
+                self.ledger.read(block.gradient_of)
+
+
+_SPECIAL: dict[str, Callable[[Recorder, Op, list[Operand], Any, Any], None]] = {
+    ".grad": Recorder._got_gradient,
+    "grad=": Recorder._set_gradient,
+    "data=": Recorder._set_data,
+    "requires_grad=": Recorder._set_requires_grad,
+    "requires_grad_": Recorder._set_requires_grad,
+    "detach_": Recorder._detached_in_place,
+    internals.UNSCALE: Recorder._unscaled,
+    **dict.fromkeys(_TAPS, Recorder._tapped),
+}

@@ -1,0 +1,185 @@
+"""Tensors that get gradients while no optimizer has them."""
+
+from __future__ import annotations
+
+from torch import nn
+
+from gradsan.findings.model import Finding
+from gradsan.findings.words import listed
+from gradsan.runtime.check import REPEATS, RuntimeCheck
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Leaf
+from gradsan.runtime.queries import holders, storing
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.holders import Holding
+from gradsan.source import places
+from gradsan.source.sites import Place, Site
+
+RULE = "lost-update"
+
+
+class UnlistedParameters(RuntimeCheck):
+    """Parameters that get gradients and that no optimizer has, while others are trained.
+
+    Leaving a part out of the optimizer is also a common way to freeze it, so it takes a sign of a
+    mistake to make this a warning. Without one it is left to needless-grad.
+    """
+
+    name = RULE
+
+    def after_pass(self, backward: LiveBackward) -> None:
+        evidence = self.evidence
+        trained = [
+            leaf for leaf in backward.leaves if leaf.parameter and leaf.updates and leaf.read
+        ]
+        trained = trained or [x for x in backward.leaves if x.stepper and x.stepper.steps]
+        idle = [
+            leaf
+            for leaf in backward.leaves
+            if leaf.site and leaf.pending and not (leaf.stepper or leaf.updates or leaf.blamed)
+        ]
+        if not trained or not idle:
+            return
+        previous = evidence.pass_before(backward.record)
+        fresh = [x for x in idle if x.parameter and previous and x.made > previous.tick and x.own]
+        for site in {leaf.site for leaf in fresh if not leaf.copied and not leaf.replaces}:
+            if site and self.confirmed(site, REPEATS + 1):
+                self._remade(site, [leaf for leaf in fresh if leaf.site is site])
+        due = [leaf for leaf in idle if leaf.passes >= REPEATS and self.confirmed(leaf, 1)]
+        if due:
+            self._judge(backward, due, trained)
+
+    def _suspect(self, leaves: list[Leaf], finding: Finding) -> None:
+        for leaf in leaves:
+            leaf.blamed = True
+        self.evidence.results.suspect(
+            finding,
+            lambda: not any(leaf.stepper or leaf.updates for leaf in leaves),
+            self.evidence.step,
+        )
+
+    def _remade(self, site: Site, leaves: list[Leaf]) -> None:
+        name = places.result_name(site.place)
+        finding = self.evidence.finding(
+            RULE,
+            "warning",
+            f"`{name}` is made anew in every step, so what it learns is thrown away",
+            site,
+            "makes new parameters each time",
+            kind="remade",
+            names=(name,),
+            help=("make it once, in `__init__`, before the optimizer is built",),
+        )
+        self._suspect(leaves, finding)
+        self.evidence.explained.add(site)
+
+    def _judge(self, backward: LiveBackward, idle: list[Leaf], trained: list[Leaf]) -> None:
+        evidence, found = self.evidence, self.evidence.search()
+        best = holders.by_identity(holders.tensors(found))
+        stepper = next((leaf.stepper for leaf in trained if leaf.stepper), None)
+        keys = {leaf.key for leaf in trained}
+        models = (m for m in holders.models(found) if keys.intersection(map(id, m.parameters())))
+        in_training = {id(part) for model in models for part in model.modules()}
+        # Leaving most of a model out is how adapters and heads are tuned.
+        most_is_trained = 2 * sum(x.nbytes for x in trained) >= sum(x.nbytes for x in idle)
+        groups: dict[str, list[Leaf]] = {}
+        for leaf in idle:
+            if (holding := best.get(leaf.key)) is None:
+                continue
+            modules = _modules(holding)
+            in_trained_model = any(id(module) in in_training for module in modules)
+            if _plain_container(holding) and in_trained_model and not leaf.copied:
+                kind = "container"
+            elif not leaf.parameter:
+                kind = "plain-tensor" if in_trained_model and holders.is_member(holding) else ""
+            elif stepper and leaf.made > stepper.tick > 0 and in_trained_model:
+                kind = "late"
+            elif stepper and leaf.frozen and leaf.thawed > stepper.tick > 0 and in_trained_model:
+                kind = "thawed"
+            else:
+                follows, precedes = _order(backward, leaf, trained)
+                forgotten = follows and most_is_trained if in_trained_model else follows or precedes
+                forgotten |= in_trained_model and _has_empty_group(evidence)
+                fresh = leaf.own and not leaf.copied and all(m.training for m in modules)
+                kind = "omitted" if forgotten and fresh and trained[0].parameter else ""
+            if kind:
+                groups.setdefault(kind, []).append(leaf)
+        for kind, leaves in groups.items():
+            site, names = leaves[0].site, evidence.names(leaves, found)
+            assert site is not None
+            built = stepper and stepper.site
+            place, label, advice = _explain(evidence, kind, site, built, best[leaves[0].key])
+            finding = evidence.finding(
+                RULE,
+                "warning",
+                f"no optimizer has {listed(names)}, so their gradients are never applied",
+                place,
+                label,
+                within=site,
+                kind=kind,
+                names=names,
+                help=(advice,),
+                related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
+            )
+            self._suspect(leaves, finding)
+
+
+def _has_empty_group(evidence: Evidence) -> bool:
+    groups = (g for o, _ in evidence.registry.optimizers.items() for g in o.param_groups)
+    return any(not group["params"] for group in groups)
+
+
+def _modules(holding: Holding) -> list[nn.Module]:
+    return [link.value for link in holding.chain() if issubclass(type(link.value), nn.Module)]
+
+
+def _plain_container(holding: Holding) -> Holding | None:
+    """A list or dict that a module holds, and that hides its contents from `parameters()`."""
+    plain = (link for link in holding.chain() if type(link.value) in (list, tuple, dict))
+    return next((link for link in plain if holders.is_member(link)), None)
+
+
+def _order(backward: LiveBackward, leaf: Leaf, trained: list[Leaf]) -> tuple[bool, bool]:
+    """Whether the leaf's layer follows a trained one, and precedes one. A teacher does neither."""
+    walk = backward.walk
+
+    def layers(leaves: list[Leaf]) -> list[int]:
+        """A weight may be transposed or converted on its way to its layer."""
+        users = [node for each in leaves for node in walk.leaf_users.get(each.key, ())]
+        return [node if walk.inputs[node] else max(node, walk.consumers[node]) for node in users]
+
+    own, theirs = layers([leaf]), layers(trained)
+    return not walk.below(own).isdisjoint(theirs), not walk.below(theirs).isdisjoint(own)
+
+
+def _explain(
+    evidence: Evidence, kind: str, made: Site, optimizer: Site | None, holding: Holding
+) -> tuple[Place, str, str]:
+    if kind == "container" and (link := _plain_container(holding)) and link.holder:
+        stores = places.attribute_stores(
+            evidence.sites.texts, type(link.holder.value), link.last_name
+        )
+        wrapper = "Module" if len(_modules(holding)) > len(_modules(link)) else "Parameter"
+        wrapper += "Dict" if type(link.value) is dict else "List"
+        first = min(stores, key=lambda place: place.line) if stores else made.place
+        label = f"a plain {type(link.value).__name__} hides them from `parameters()`"
+        return first, label, f"make `{storing.container_name(link)}` an `nn.{wrapper}`"
+    if kind == "plain-tensor":
+        return made.place, "a plain tensor is not among `parameters()`", "wrap it in `nn.Parameter`"
+    if kind == "thawed" and optimizer:
+        advice = "give them to the optimizer with `add_param_group` when you unfreeze them"
+        return optimizer.place, "built while they were frozen", advice
+    if kind == "late" and optimizer:
+        call = made.above(len(made.calls) - made.shared_depth(optimizer) - 1)
+        if made.outside_modules() is not made:  # Built by the first forward.
+            call = made
+        advice = "build the optimizer after this, or give them to it with `add_param_group`"
+        return call.place, "makes them after the optimizer was built", advice
+    advice = (
+        "add them to the optimizer; or, if they are to stay fixed, call `.requires_grad_(False)`"
+    )
+    if _has_empty_group(evidence):
+        advice = (
+            "one of its groups is empty: `parameters()` can be read only once, so make it a list"
+        )
+    return (optimizer or made).place, "leaves them out" if optimizer else "never updated", advice

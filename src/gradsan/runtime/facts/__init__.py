@@ -1,0 +1,1 @@
+"""What is known of a run. Capture writes it; queries and checks only read it."""

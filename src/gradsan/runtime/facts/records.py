@@ -1,0 +1,170 @@
+"""What the recorder writes down. No fact holds a tensor or an autograd node.
+
+Tensors are known by their storage: a weak reference to a tensor would make `swap_tensors` raise,
+and an attribute on one would get into checkpoints. Nodes are known by the clock of node creation.
+"""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass, field
+from typing import final
+
+from torch import UntypedStorage
+
+from gradsan.source.sites import Site
+
+UNSEEN = "<unseen>"  # Stands for whatever made a tensor or a node out of the recorder's sight.
+COMPILED = "<compiled>"
+STEP = "<optimizer step>"
+WRAP = "<wrap>"  # `nn.Parameter(x)` or `Variable(x)`, which the mode does not see.
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Op:
+    """One call of a torch function."""
+
+    tick: int
+    name: str
+    site: Site | None
+    via: str = ""  # The library function that the user called, if this was not a direct call.
+    own: bool = False  # No framework lies between the user's line and the call.
+    generation: int = 0  # How many backward calls and updates came before it.
+    start: int = 0  # It made the nodes from `start` up to `end` on its thread's clock.
+    end: int = 0
+    inputs: tuple[int, ...] = ()  # Ticks, so that old facts are not kept alive by new ones.
+    leaves: tuple[Leaf, ...] = ()  # Leaves and parameters among its arguments.
+    tensors: int = 0
+    scalar: float | None = None
+    shape: tuple[int, ...] = ()
+    nbytes: int = 0  # Of the storage that it wrote to.
+    grad_in: bool = False
+    grad_out: bool = False
+    recording: bool = True  # Gradients were switched on.
+    switch: Site | None = None  # Where they were last switched off.
+    in_place: bool = False  # It wrote, or was asked to.
+    detached: bool = False  # Its result is a `.detach()` or `.data` alias, or a view of one.
+    gradient: int = 0  # The latest backward pass whose gradients it was computed from.
+    links: int = 0  # How many generations its history spans.
+    used: bool = False
+    wanted: bool = False  # The user asked for the `.grad` of its result and got None.
+    reached: bool = False  # A backward pass went through its nodes.
+    module: Built | None = None  # For a write, the library module that made it.
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Built:
+    kind: str
+    site: Site
+
+
+@final
+@dataclass(slots=True, eq=False)
+class OptimizerRecord:
+    """An optimizer."""
+
+    site: Site | None
+    tick: int
+    steps: int = 0
+    applied: bool = False  # Some step of it had a gradient to apply.
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Leaf:
+    """A leaf that requires grad, or a parameter, and the life of its gradient."""
+
+    key: int  # The tensor's id.
+    site: Site | None  # Where it became a leaf or a parameter.
+    made: int  # The tick of that.
+    generation: int
+    own: bool
+    parameter: bool
+    shape: tuple[int, ...]
+    nbytes: int
+    trainable: bool = True
+    alive: bool = True
+    copied: bool = False  # Its values were loaded or copied, not initialised.
+    frozen: Site | None = None
+    thawed: int = 0  # The tick at which it was unfrozen.
+    origin: int = 0  # The tick of what last gave it the values of a tensor with history.
+    replaces: Leaf | None = None  # It took another parameter's place in a module.
+    stepper: OptimizerRecord | None = None
+    uses: int = 0  # Since the last backward pass.
+    use_pass: int = -1
+    passes: int = 0  # Backward passes that gave it a gradient.
+    last_pass: int = 0
+    version: int = -1
+    updates: int = 0  # Changes since its first use.
+    updated_in: int = -1  # The generation of the latest.
+    pending: list[BackwardRecord] = field(default_factory=list)  # The passes summed in its `.grad`.
+    applied: Site | None = None  # Where that sum was applied, if it was.
+    reapplied: Site | None = None  # Where part of that sum had been applied before.
+    wiped: Site | None = None
+    read: bool = False  # Its gradient was ever looked at.
+    wanted: bool = False  # The user asked for its `.grad` and got None.
+    blamed: bool = False  # A finding covers it already.
+
+
+@final
+@dataclass(slots=True, eq=False)
+class BackwardRecord:
+    """One backward pass or `autograd.grad`. A sleeping recorder fills in the first six fields."""
+
+    index: int
+    step: int
+    site: Site | None
+    clock: int
+    retains: bool
+    accumulates: bool
+    creates_graph: bool = False
+    tick: int = 0
+    root: Op | None = None
+    whole: bool = False  # The forward was recorded, and all of the graph was walked.
+    consumers: dict[int, int] = field(default_factory=dict)  # For each node, one that uses it.
+    leaves: tuple[Leaf, ...] = ()
+    used: bool = False  # Some gradient of it was read or applied, or an optimizer stepped next.
+    steppers: tuple[
+        OptimizerRecord | None, ...
+    ] = ()  # Who updated before the next pass; None is by hand.
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Checksum:
+    """A checksum of part of a storage, to notice writes that no version counter sees."""
+
+    op: Op
+    region: tuple[int, tuple[int, ...], tuple[int, ...], object]  # Offset, shape, strides, dtype.
+    checksum: int
+
+
+@final
+class StorageRecord(weakref.ref[UntypedStorage]):
+    """A live storage. These facts last as long as it does, however old they are."""
+
+    __slots__ = (
+        "aliases",
+        "attached",
+        "born",
+        "foreign",
+        "gradient_of",
+        "key",
+        "leaves",
+        "prints",
+        "saved_in",
+        "writes",
+    )
+
+    key: int
+    born: Op
+    aliases: dict[int, Op]  # By tensor id, what made each tensor that shares the storage.
+    writes: tuple[Op, ...]  # The latest few.
+    leaves: dict[int, Leaf] | None
+    gradient_of: Leaf | None
+    attached: int | None  # The generation in which it joined a graph.
+    saved_in: int  # The generation in which it last took part in one.
+    foreign: bool  # NumPy shares it.
+    prints: tuple[Checksum, ...]

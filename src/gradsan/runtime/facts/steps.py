@@ -1,0 +1,83 @@
+"""Counting backward passes and steps, awake or asleep."""
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.records import BackwardRecord
+from gradsan.source.sites import Site
+
+_SIZES_KEPT = 4096
+_LOGGED = 8
+_SKIM_SHARE = 16  # The longer the run, the more passes in a row are skimmed, up to the next number.
+_MOST_SKIMS = 126
+_clock = internals.clock
+
+
+class Steps:
+    """A step is one turn of the loop: it ends when a backward call comes round again."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._count = self.passes = 0
+        self._skims_left = 0
+        self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
+        self._clock = 0
+        self._in_step: set[Site | None] = set()
+        self._sizes: set[tuple[Site | None, int]] = set()
+        # By the number of new nodes, a pass like it; None where several lines share the number.
+        self._familiar: dict[int, BackwardRecord | None] = {}
+        self._skimmed: list[tuple[int, BackwardRecord]] = []
+
+    def start(self) -> None:
+        self._clock = internals.clock()
+
+    def skim(self) -> bool:
+        """Count a pass of a familiar size without looking at the stack. This is all that a
+        sleeping recorder does in most steps, so every call in here shows in the overhead."""
+        clock = _clock()
+        like = self._familiar.get(clock - self._clock)
+        if like is None or not self._skims_left:
+            return False
+        self._skims_left -= 1
+        self._clock = clock
+        self._skimmed.append((clock, like))
+        return True
+
+    def catch_up(self) -> None:
+        """Count the skimmed passes, and enter the latest in the log."""
+        skimmed, self._skimmed = self._skimmed, []
+        if len(skimmed) > _LOGGED:
+            self._log.passes.clear()
+        for position, (clock, like) in enumerate(skimmed, -len(skimmed)):
+            if like.site in self._in_step:
+                self._count += 1
+                self._in_step.clear()
+            self._in_step.add(like.site)
+            self.passes += 1
+            if position >= -_LOGGED:
+                record = BackwardRecord(
+                    self.passes, self._count, like.site, clock, like.retains, like.accumulates
+                )
+                self._log.passes.append(record)
+
+    @property
+    def count(self) -> int:
+        self.catch_up()
+        return self._count
+
+    def begin(self, site: Site | None, retains: bool, accumulates: bool) -> BackwardRecord:
+        self.catch_up()
+        if site in self._in_step or not self._count:
+            self._in_step.clear()
+            self._count += 1
+        self._in_step.add(site)
+        clock = internals.clock()
+        new_nodes, self._clock = clock - self._clock, clock
+        self.passes += 1
+        record = BackwardRecord(self.passes, self._count, site, clock, retains, accumulates)
+        self._log.passes.append(record)
+        self._skims_left = min(self.passes // _SKIM_SHARE, _MOST_SKIMS)
+        self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
+        if self.is_novel:
+            self._sizes.add((site, new_nodes))
+            self._familiar[new_nodes] = None if new_nodes in self._familiar else record
+        return record

@@ -1,0 +1,130 @@
+"""What autograd holds, by source line. Going by storage sizes, it is the same on any device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from gradsan.findings.model import Memory, MemoryItem, MemoryRow, MemorySample
+from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.memory.holdings import Held, Holdings, Kind
+from gradsan.runtime.queries import holders
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.source.sites import Site
+
+if TYPE_CHECKING:
+    from gradsan.runtime.queries.crash import Crash
+
+_SAMPLES_KEPT = 512
+_SHORT_OF_MEMORY = 6000  # Nodes to walk when graphs pile up: a walk takes memory too.
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    phrases = ("can't allocate memory", "not enough memory", "out of memory")
+    named = isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+    return named or isinstance(error, (torch.OutOfMemoryError, MemoryError))
+
+
+class MemoryMeter(RuntimeCheck):
+    """Counts what each backward's graph holds, and what is left of earlier ones."""
+
+    name = "--memory"
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._held = Holdings()
+        self._peak_bytes = self._peak_step = 0
+        self._timeline: dict[int, int] = {}
+        evidence.log.newly_attached = {}
+
+    def before_pass(self, backward: LiveBackward) -> None:
+        self._add_graph(backward.walk)
+        self._add_kept()
+        self._held.sweep()
+
+    def after_pass(self, backward: LiveBackward) -> None:
+        """The peak of a step is taken as its saved values together with the gradients it made."""
+        self._add_leaves(backward.walk.leaves.values())
+        self._held.sweep(sparing=["saved"])
+        self._sample()
+
+    def piling(self) -> None:
+        self._look(self.evidence.search())
+
+    def out_of_memory(self, crash: Crash) -> None:
+        self._look(crash.holdings, crash.operands + crash.roots)
+
+    def _look(self, found: list[holders.Holding], more: Iterable[Tensor] = ()) -> None:
+        roots = [*(holding.value for holding in holders.tensors(found)), *more]
+        self._add_graph(graph.walk(roots, _SHORT_OF_MEMORY, passively=True))
+        self._held.sweep()
+        self._sample()
+
+    def _add(self, tensor: Tensor, kind: Kind, what: str, site: Site | None) -> None:
+        if tensor.layout == torch.strided and not tensor.is_nested:
+            if not self._held.has(storage := tensor.untyped_storage()):
+                label = f"{what} [{', '.join(map(str, tensor.shape))}]".strip()
+                self._held.add(storage, kind, label, site)
+
+    def _add_leaves(self, leaves: Iterable[Tensor]) -> None:
+        for tensor in leaves:
+            leaf = self.evidence.leaf(tensor)
+            what = "parameter" if isinstance(tensor, torch.nn.Parameter) else "tensor"
+            self._add(tensor, "leaf", what, leaf and leaf.site)
+            if tensor.grad is not None:
+                self._add(tensor.grad, "gradient", what, leaf and leaf.site)
+
+    def _add_graph(self, walk: graph.Walk) -> None:
+        """A value saved by several nodes is put down to the first of them."""
+        self._add_leaves(walk.leaves.values())
+        for number, node in reversed(walk.nodes.items()):
+            for tensor in graph.held(node):
+                block = self.evidence.log.find(tensor)
+                if block and block.leaves and not any(x.trainable for x in block.leaves.values()):
+                    continue  # A frozen weight would be in memory without autograd too.
+                op = self.evidence.op_of(number, node)
+                self._add(tensor, "saved", graph.operation(node), op and op.site)
+
+    def _add_kept(self) -> None:
+        """Results with history that no walk has met, as in a graph that gets no backward."""
+        log = self.evidence.log
+        blocks, log.newly_attached = log.newly_attached or {}, {}
+        for block in blocks.values():
+            made, storage = block.born, block()
+            if storage is not None and not made.reached and not self._held.has(storage):
+                what = f"{made.name.strip('_')} {list(made.shape)}"
+                self._held.add(storage, "saved", what, made.site)
+
+    def _sample(self) -> None:
+        total, step = self._held.bytes, self.evidence.step
+        self._timeline[step] = max(total, self._timeline.get(step, 0))
+        if len(self._timeline) > _SAMPLES_KEPT:  # Thin the older samples, keeping the highs.
+            old = list(self._timeline.items())
+            pairs = zip(old[1:-1:2], old[2:-1:2], strict=False)
+            self._timeline = dict([old[0], *(max(p, key=lambda s: s[1]) for p in pairs), old[-1]])
+        if total > self._peak_bytes:
+            self._peak_bytes, self._peak_step = total, step
+            self._held.mark_peak()
+
+    def summary(self) -> Memory:
+        lines: dict[object, list[Held]] = {}
+        for held in self._held.at_peak():
+            call = held.site and held.site.calls[0]
+            lines.setdefault(call and (call.text, call.line), []).append(held)
+        rows = sorted(map(_row, lines.values()), key=lambda row: -row.bytes)
+        timeline = tuple(MemorySample(*sample) for sample in self._timeline.items())
+        return Memory(self._peak_bytes, self._peak_step, tuple(rows), timeline)
+
+
+def _row(on_line: list[Held]) -> MemoryRow:
+    alike: dict[tuple[Kind, str, str], list[int]] = {}
+    for held in on_line:
+        alike.setdefault((held.kind, held.what, held.device), []).append(held.bytes)
+    items = [MemoryItem(*key, sum(sizes), len(sizes)) for key, sizes in alike.items()]
+    site = on_line[0].site
+    return MemoryRow(site and site.location(), tuple(sorted(items, key=lambda item: -item.bytes)))

@@ -1,0 +1,172 @@
+"""The variables and containers that keep graphs alive, and what those graphs cost."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from gradsan import torch_internals as internals
+from gradsan.findings.words import counted, size
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.records import UNSEEN, Op
+from gradsan.runtime.queries import holders, storing
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.holders import Holding
+from gradsan.source.sites import Place, Site
+
+MOST_NODES = 4000
+_NODE_BYTES = 600  # About what a node adds to the resident memory, in a chain of small ones.
+_PARTS = {"saved": "saved values", "leaves": "pinned leaves", "gradients": "their gradients"}
+
+
+@dataclass
+class RetainedGraphs:
+    """A container of tensors with history, or one tensor whose history is a chain of steps."""
+
+    holder: Holding
+    is_chain: bool = False
+    members: list[tuple[Holding, Op]] = field(default_factory=list)  # Oldest first.
+    span: int = 0  # How many steps, or forwards, the graphs come from.
+
+    @property
+    def newest(self) -> Op:
+        return self.members[-1][1]
+
+    def tensors(self) -> list[Tensor]:
+        return [holding.value for holding, _ in self.members]
+
+    def store(self, evidence: Evidence) -> Place | None:
+        if self.is_chain:
+            return self.newest.site.place if self.newest.site and self.newest.own else None
+        return storing.storing_line(evidence, self.members[-1][0])[0]
+
+
+def find(evidence: Evidence, holdings: list[Holding]) -> list[RetainedGraphs]:
+    log = evidence.log
+    members = [
+        (holding, op)
+        for holding in holders.tensors(holdings)
+        if internals.has_history(holding.value) and not _is_bounded(holding)
+        if (op := log.producer(holding.value)) and op.site
+    ]
+    containers: dict[Holding, RetainedGraphs] = {}
+    chains: dict[Op, RetainedGraphs] = {}
+    for holding, op in sorted(members, key=lambda member: member[1].tick):
+        chains.setdefault(op, RetainedGraphs(holding, True, [(holding, op)], op.links + 1))
+        for link in holding.chain()[:-1]:
+            containers.setdefault(link, RetainedGraphs(link)).members.append((holding, op))
+    for hoard in containers.values():
+        hoard.span = len({_age(log, holding.value, op) for holding, op in hoard.members})
+    # A chain belongs to the variable that feeds itself; others only hang on to it.
+    long = [hoard for hoard in chains.values() if hoard.span > 2]
+    feeding = [hoard for hoard in chains.values() if previous_link(log, hoard.newest)]
+    return [
+        *containers.values(),
+        *(feeding if set(map(id, feeding)) & set(map(id, long)) else chains.values()),
+    ]
+
+
+def _age(log: Log, tensor: Tensor, op: Op) -> object:
+    """The same for tensors of one step. One made out of sight may be first met steps later."""
+    node = internals.node_of(tensor) if op.name == UNSEEN else None
+    return op.generation if node is None else (log.pass_after(internals.sequence(node)),)
+
+
+def ranked(hoards: list[RetainedGraphs]) -> list[RetainedGraphs]:
+    """Each tensor's most telling holder, largest first: the innermost that has most of the span."""
+    widest = max((hoard.span for hoard in hoards), default=0)
+    wide = [hoard for hoard in hoards if hoard.span >= 0.75 * widest]
+    wide.sort(key=lambda hoard: (-len(hoard.holder.chain()) - hoard.is_chain, hoard.newest.tick))
+    covered: set[int] = set()
+    distinct = []
+    for hoard in wide:
+        if covered.isdisjoint(map(id, hoard.tensors())):
+            distinct.append(hoard)
+        covered.update(map(id, hoard.tensors()))
+    return distinct
+
+
+def previous_link(log: Log, op: Op) -> Op | None:
+    """The operation's own result of the time before, if it is computed from that."""
+    own = [parent for parent in log.inputs(op) if parent.site is op.site]
+    return max(own, key=lambda parent: parent.tick, default=None)
+
+
+def _is_bounded(holding: Holding) -> bool:
+    limits = (link.value.maxlen for link in holding.chain() if type(link.value) is deque)
+    return any(limit is not None and limit <= 1000 for limit in limits)
+
+
+@dataclass
+class Cost:
+    """What the graphs gain in a step, by part and by device."""
+
+    parts: dict[str, int]
+    devices: dict[str, int]
+    nodes: int
+    pins: list[Site]  # Where the pinned leaves are made.
+
+    @property
+    def total(self) -> int:
+        return sum(self.parts.values())
+
+    @property
+    def figures(self) -> dict[str, int]:
+        return {
+            "bytes_per_step": self.total,
+            "nodes_per_step": self.nodes,
+            **{f"{part}_bytes_per_step": count for part, count in self.parts.items()},
+            **{f"bytes_per_step_on_{device}": count for device, count in self.devices.items()},
+        }
+
+    def __str__(self) -> str:
+        shares = [f"{size(n)} of {_PARTS[p]}" for p, n in self.parts.items() if n and p in _PARTS]
+        shares.append(f"{counted(self.nodes, 'node')} (about {size(self.parts['nodes'])})")
+        where = ", ".join(f"{size(count)} on {device}" for device, count in self.devices.items())
+        return f"each adds {', '.join(shares)}; in all, {where}"
+
+
+def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
+    """Storages that are older than the graphs, such as the weights and the data, don't count."""
+    ops = [op for number, node in walk.nodes.items() if (op := evidence.op_of(number, node))]
+    first = min((op.generation for op in ops), default=0)
+    steps = (
+        span if walk.whole else max(1, len({op.generation for op in ops}) - 1, len(walk.roots) // 2)
+    )
+    found: list[tuple[str, Tensor]] = []
+    pins: dict[Site, None] = {}
+    for tensor in walk.leaves.values():
+        leaf = evidence.leaf(tensor)
+        pinned = leaf and leaf.passes <= 1 and not leaf.stepper and not leaf.parameter
+        found.append(("leaves" if pinned else "shared", tensor))
+        if pinned and leaf and leaf.site:
+            pins[leaf.site] = None
+        if pinned and tensor.grad is not None:
+            found.append(("gradients", tensor.grad))
+    found += [("saved", tensor) for node in walk.nodes.values() for tensor in graph.held(node)]
+    storages: dict[int, tuple[str, str, int]] = {}
+    savers: Counter[int] = Counter()
+    for part, tensor in found:
+        block = evidence.log.find(tensor)
+        if tensor.layout == torch.strided and not (block and block.born.generation < first):
+            storage = tensor.untyped_storage()
+            storages.setdefault(id(storage), (part, str(tensor.device), storage.nbytes()))
+            savers[id(storage)] += 1
+    parts = Counter(
+        {"saved": 0, "leaves": 0, "gradients": 0, "nodes": _NODE_BYTES * len(walk.nodes)}
+    )
+    devices = Counter({"cpu": parts["nodes"]})
+    for key, (part, device, count) in storages.items():
+        if part != "shared" and (steps == 1 or savers[key] < steps - 1):
+            parts[part] += count
+            devices[device] += count
+    return Cost(
+        {part: count // steps for part, count in parts.items()},
+        {device: count // steps for device, count in devices.items()},
+        len(walk.nodes) // steps,
+        list(pins)[:2],
+    )

@@ -1,0 +1,66 @@
+"""From something that holds a tensor to the user's line that put it there."""
+
+import ast
+
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.holders import Holding
+from gradsan.source import flow, places, syntax
+from gradsan.source.sites import Place, Site
+
+_DETACHING = frozenset({"item", "detach", "float", "tolist", "numpy"})
+
+
+def container_name(holding: Holding) -> str:
+    """The holding's name without its last positions: `history`, not `history[3]`."""
+    chain = holding.chain()
+    while chain[-1].step.strip("[]").isdigit():
+        chain.pop()
+    return chain[-1].name
+
+
+def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Site | None]:
+    """The statement, and the site that made the tensor."""
+    made = evidence.log.producer(holding.value)
+    site = made and made.site
+    hops = [hop for hop in flow.hops(site) if hop.lasting] if site else []
+    names = [link.step.lstrip(".") for link in holding.chain() if not link.step.startswith("[")]
+    for name in reversed(names[-2:]):
+        for hop in hops:
+            if hop.name.rpartition(".")[2] == name:
+                return hop.place, site
+        stores = [
+            place
+            for place in places.stores_to(evidence.sites.texts, name)
+            if _may_store_history(place) and evidence.lines.has_run(place.text.lines, place.line)
+        ]
+        keys = {link.step for link in holding.chain()}
+        stores.sort(key=lambda p: (_is_plain_assignment(p), _is_in_init(p), not _uses_key(p, keys)))
+        if stores and not (hops and _is_plain_assignment(stores[0])):
+            return stores[0], site
+    if hops:
+        return hops[-1].place, site
+    return site and site.outside_modules().place, site
+
+
+def _may_store_history(place: Place) -> bool:
+    value = getattr(place.node, "value", None)
+    if isinstance(place.node, ast.Expr) and isinstance(value, ast.Call) and value.args:
+        value = value.args[-1]
+    empty = isinstance(value, (ast.List, ast.Dict, ast.Tuple)) and not any(
+        isinstance(node, ast.Name) for node in ast.walk(value)
+    )
+    return not (empty or isinstance(value, ast.Constant) or syntax.called(value) in _DETACHING)
+
+
+def _is_plain_assignment(place: Place) -> bool:
+    subscripted = any(isinstance(target, ast.Subscript) for target in syntax.targets(place.node))
+    return isinstance(place.node, ast.Assign) and not subscripted
+
+
+def _is_in_init(place: Place) -> bool:
+    return getattr(place.scope, "name", "") == "__init__"
+
+
+def _uses_key(place: Place, keys: set[str]) -> bool:
+    nodes = ast.walk(place.node or ast.AST())
+    return any(isinstance(n, ast.Subscript) and f"[{ast.unparse(n.slice)}]" in keys for n in nodes)
