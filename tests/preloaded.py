@@ -7,8 +7,11 @@ import torch._dynamo  # noqa: F401
 
 import gradsan.cli.run
 import gradsan.repair.candidates
-import gradsan.runtime.checks
+import gradsan.rules
 import gradsan.runtime.monitor
 
-gradsan.runtime.checks.watchers()
+gradsan.rules.parts("runtime")
+gradsan.rules.parts("static")
+for rule in gradsan.rules.RULES:
+    gradsan.rules.recipes(rule)
 gc.freeze()  # A fork's first collections would copy every page.

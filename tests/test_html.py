@@ -24,7 +24,7 @@ from gradsan.findings.model import (
 )
 from gradsan.findings.report import load
 from gradsan.output.html import to_fragment, to_html
-from gradsan.rules import page as rule_page
+from gradsan.rules.pages import page as rule_page
 
 REPORT = load(harness.ROOT / "tests" / "data" / "report-v1.json")
 TWO_MB = 2_000_000

@@ -10,11 +10,12 @@ import harness
 import pytest
 
 from gradsan.cli import main
+from gradsan.drivers.catalogue import load_settings
 from gradsan.errors import GradsanError
 from gradsan.findings import model
 from gradsan.findings.model import Finding, Fix, Location, Memory, Report
 from gradsan.findings.report import load, merge, to_json
-from gradsan.findings.settings import Settings, comment_suppresses, load_settings
+from gradsan.findings.settings import Settings, comment_suppresses
 from gradsan.output import terminal
 from gradsan.output.html import to_html
 from gradsan.output.saving import require_writable, save

@@ -15,8 +15,8 @@ import harness
 import pytest
 
 from gradsan.cli import main
-from gradsan.findings.model import RULES
-from gradsan.rules import page, pages_for_error
+from gradsan.drivers.catalogue import NAMES as RULES
+from gradsan.rules.pages import page, pages_for_error
 
 DOCS = harness.ROOT / "docs" / "rules.md"
 HEADINGS = ["What it is", "What PyTorch says", "Why it happens", "Wrong", "Right", "The fix"]
@@ -28,7 +28,7 @@ def table():
     rows = ["| Rule | The problem | What PyTorch says |", "|---|---|---|"]
     for rule in RULES:
         messages = [f"`` {m} ``" if "`" in m else f"`{m}`" for m in page(rule).messages]
-        link = f"[`{rule}`](../src/gradsan/rules/{rule}.md)"
+        link = f"[`{rule}`](../src/gradsan/rules/{rule.replace('-', '_')}/page.md)"
         rows.append(f"| {link} | {page(rule).problem} | {'<br>'.join(messages) or 'Nothing'} |")
     return "\n".join(rows) + "\n"
 
@@ -56,8 +56,8 @@ def explain(capsys):
 
 
 def test_there_is_a_page_for_each_rule_and_no_other():
-    pages = (harness.ROOT / "src" / "gradsan" / "rules").glob("*.md")
-    assert sorted(path.stem for path in pages) == sorted(RULES)
+    pages = (harness.ROOT / "src" / "gradsan" / "rules").glob("*/page.md")
+    assert sorted(path.parent.name.replace("_", "-") for path in pages) == sorted(RULES)
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -88,8 +88,8 @@ def _session_for(item: pytest.Item) -> Session:
 
 
 def _allowed(item: pytest.Item) -> list[str]:
+    from gradsan.drivers.catalogue import NAMES
     from gradsan.errors import GradsanError
-    from gradsan.findings.model import RULES
     from gradsan.findings.settings import require_known
 
     rules: list[str] = []
@@ -99,7 +99,7 @@ def _allowed(item: pytest.Item) -> list[str]:
             raise GradsanError('the marker takes only a list of rules: allow=["graph-leak"]')
         rules += map(str, allow)
     for rule in rules:
-        require_known(rule, RULES, "rule", "the marker's allow")
+        require_known(rule, NAMES, "rule", "the marker's allow")
     return rules
 
 

@@ -7,7 +7,8 @@ import harness
 import pytest
 
 from gradsan.findings.model import Finding, Location
-from gradsan.repair.candidates import _RECIPES, proposals, suggest
+from gradsan.repair.candidates import proposals, suggest
+from gradsan.rules import RULES, recipes
 from gradsan.source.files import read
 
 ROLES = [
@@ -25,7 +26,7 @@ ROLES = [
     "wipe",
     "crash",
 ]
-KINDS = [(rule, kinds.split()[0]) for rule in _RECIPES for kinds in _RECIPES[rule]]
+KINDS = [(rule, kinds.split()[0]) for rule in RULES for kinds in recipes(rule)]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -43,7 +44,7 @@ def test_findings_at_random_places(seed):
                 rule, "error", "", cause, related, tuple(others),
                 kind=kind, names=tuple(generator.choices(names, k=2)),
             )  # fmt: skip
-            for rivals in proposals(finding, lambda _, source=source: source):
+            for rivals in proposals(finding, recipes(rule), lambda _, source=source: source):
                 offered += 1
                 assert all(ast.parse(p.after.data) for rival in rivals for p in rival.patches)
     assert offered > 20
@@ -57,8 +58,8 @@ def test_nothing_for_a_file_that_is_no_longer_what_ran(tmp_path, content):
     cause = Location("a.py", 1, 5, 1, len(line) + 1, source=line)
     finding = Finding("needless-grad", "note", "", cause, kind="tensor")
     (tmp_path / "a.py").write_text(line)
-    assert "+x = torch.eye(3)\n" in suggest(finding, tmp_path).diff
+    assert "+x = torch.eye(3)\n" in suggest(finding, recipes(finding.rule), tmp_path).diff
     (tmp_path / "a.py").unlink()
     if content is not None:
         (tmp_path / "a.py").write_bytes(content)
-    assert suggest(finding, tmp_path) is None
+    assert suggest(finding, recipes(finding.rule), tmp_path) is None

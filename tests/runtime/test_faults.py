@@ -5,8 +5,12 @@ import os
 import harness
 import pytest
 
-from gradsan.runtime.checks import diagnoses, watchers
+from gradsan import rules
+from gradsan.runtime.runner import checks_in
 
+PARTS = rules.parts("runtime")
+CHECKS = [check for _, module in PARTS for check in checks_in(module)]
+DIAGNOSES = [(rule.name, module.diagnose) for rule, module in PARTS if hasattr(module, "diagnose")]
 LENIENT = {"GRADSAN_STRICT": ""}
 TRAINING = """
 import torch
@@ -32,7 +36,7 @@ def planted(tmp_path, plant, source=TRAINING, env=LENIENT):
     return harness.plain("plant.py", cwd=tmp_path, env=env)
 
 
-@pytest.mark.parametrize("check", watchers(), ids=lambda check: check.__name__)
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_fault_in_a_check_switches_off_that_check(check, tmp_path):
     plant = f"""
 from {check.__module__} import {check.__name__} as check
@@ -46,7 +50,7 @@ for event in vars(check.__base__):
     assert ("warning[uncleared-grad]" in result.stderr) == (check.name != "uncleared-grad")
 
 
-@pytest.mark.parametrize(("rule", "diagnose"), diagnoses(), ids=[rule for rule, _ in diagnoses()])
+@pytest.mark.parametrize(("rule", "diagnose"), DIAGNOSES, ids=[rule for rule, _ in DIAGNOSES])
 def test_fault_in_a_diagnosis_leaves_the_programs_error(rule, diagnose, tmp_path):
     plant = f"import {diagnose.__module__} as check\ncheck.diagnose = fault"
     result = planted(tmp_path, plant, "import torch\nraise KeyError('mine')")

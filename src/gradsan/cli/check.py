@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from gradsan.drivers.catalogue import load_settings
 from gradsan.drivers.checking.batch import FILES_PER_PROCESS, Fixes, Job, Outcome, run_all
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Report, in_reading_order, reaches
 from gradsan.findings.report import to_json
-from gradsan.findings.settings import load_settings
 from gradsan.findings.words import counted
 from gradsan.output.github import to_annotations
 from gradsan.output.sarif import to_sarif

@@ -4,11 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from gradsan.drivers.catalogue import NAMES
 from gradsan.errors import GradsanError
-from gradsan.findings.model import RULES
 from gradsan.findings.settings import require_known
 from gradsan.output.terminal import show, wants_colour
-from gradsan.rules import Page, page, pages_for_error
+from gradsan.rules.pages import Page, page, pages_for_error
 
 _WIDEST = 100
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     text = " ".join(options.words).strip()
     if not text:
-        show(_table([page(rule) for rule in RULES]), sys.stdout)
+        show(_table([page(rule) for rule in NAMES]), sys.stdout)
         return 0
     pages = _look_up(text)
     _show_page(pages[0])
@@ -39,12 +39,12 @@ def execute(options: argparse.Namespace) -> int:
 def _look_up(text: str) -> list[Page]:
     name = "-".join(text.lower().replace("_", " ").split())
     # gradsan's own findings begin "error[stale-graph]:".
-    if named := [rule for rule in RULES if rule == name or f"[{rule}]" in text]:
+    if named := [rule for rule in NAMES if rule == name or f"[{rule}]" in text]:
         return [page(rule) for rule in named]
     if pages := pages_for_error(text):
         return pages
     if len(text.split()) == 1:
-        require_known(text[:80], RULES, "rule", "explain")
+        require_known(text[:80], NAMES, "rule", "explain")
     raise GradsanError(
         "no rule lists that error, so it may have nothing to do with autograd; "
         "`gradsan explain` lists the rules"

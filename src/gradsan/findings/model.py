@@ -9,32 +9,6 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
-RULES = (
-    "stale-graph",
-    "overwritten-value",
-    "leaf-write",
-    "view-write",
-    "resize-in-graph",
-    "lost-leaf",
-    "cut-gradient",
-    "inference-tensor",
-    "attached-tensor",
-    "non-scalar-loss",
-    "unused-parameter",
-    "graph-leak",
-    "uncleared-grad",
-    "lost-update",
-    "nan-grad",
-    "unregistered-tensor",
-    "needless-grad",
-    "unused-graph",
-    "slice-fill",
-    "host-copy",
-    "missing-create-graph",
-    "unused-loss",
-    "legacy-api",
-)
-
 
 @dataclass(frozen=True)
 class Location:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradsan.errors import GradsanError
-from gradsan.findings.model import RULES, Finding
+from gradsan.findings.model import Finding
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -24,7 +24,7 @@ _COMMENT = re.compile(r"#\s*gradsan:\s*ignore\b\s*(?:\[([^\]]*))?")
 @dataclass(frozen=True)
 class Settings:
     root: Path = Path()  # The folder of pyproject.toml, to which `exclude` is relative.
-    select: tuple[str, ...] = RULES
+    select: tuple[str, ...] | None = None  # None for all rules.
     ignore: tuple[str, ...] = ()
     include: tuple[str, ...] = ()  # Installed packages that count as the user's code.
     exclude: tuple[str, ...] = ()  # Files to report nothing in, as .gitignore patterns.
@@ -33,7 +33,7 @@ class Settings:
     def allows(self, finding: Finding) -> bool:
         """Whether the user wants to hear of this finding."""
         return (
-            finding.rule in self.select
+            (self.select is None or finding.rule in self.select)
             and finding.rule not in self.ignore
             and not self.excludes(finding.cause.path)
             and not (finding.names and all(map(self.ignores_parameter, finding.names)))
@@ -69,7 +69,7 @@ def comment_suppresses(line: str, rule: str) -> bool:
     return comment[1] is None or rule in (name.strip() for name in comment[1].split(","))
 
 
-def load_settings(start: Path) -> Settings:
+def load_settings(start: Path, rules: Collection[str]) -> Settings:
     """The nearest `[tool.gradsan]` in the folder `start` or above it."""
     start = Path(os.path.abspath(start))
     for folder in (start, *start.parents):
@@ -81,11 +81,11 @@ def load_settings(start: Path) -> Settings:
         except (OSError, ValueError) as error:
             raise GradsanError(f"cannot read the settings in {path}: {error}") from None
         if isinstance(tools, dict) and "gradsan" in tools:
-            return _parse(tools["gradsan"], path)
+            return _parse(tools["gradsan"], path, rules)
     return Settings(root=start)
 
 
-def _parse(table: object, path: Path) -> Settings:
+def _parse(table: object, path: Path, rules: Collection[str]) -> Settings:
     if not isinstance(table, dict):
         raise GradsanError(f"{path}: tool.gradsan must be a table")
     where = f"{path}: [tool.gradsan]"
@@ -95,7 +95,7 @@ def _parse(table: object, path: Path) -> Settings:
             raise GradsanError(f"{where}: {key} must be a list of strings")
         if key in ("select", "ignore"):
             for rule in value:
-                require_known(rule, RULES, "rule", f"{where} {key}")
+                require_known(rule, rules, "rule", f"{where} {key}")
     fields = {key.replace("-", "_"): tuple(value) for key, value in table.items()}
     settings = Settings(path.parent, **fields)
     try:

@@ -125,3 +125,8 @@ class RepairContext:
             if len(others) <= passes:
                 return self.code.drop_argument(backward, retain)
         return []
+
+
+Recipe = Callable[[RepairContext], list[Candidate]]
+# By the kinds of finding, with spaces between, the recipes in the order that an expert would try.
+Recipes = dict[str, list[Recipe]]

@@ -1,68 +1,47 @@
-"""One Markdown page a rule, and finding a page by an error's text. Nothing here imports torch.
+"""The rules. Each is a folder here, and is found by being one.
 
-A page is its rule's name, one sentence that states the problem, and sections under fixed headings.
-Each line of a `text` block is a message of PyTorch's, in which `<word>` stands for what varies.
+`__init__.py` declares `RULE`, and `page.md` explains it. The rest is optional, and is loaded only
+when it is needed: `runtime`, the one part that may import torch, with `RuntimeCheck` classes and
+`diagnose`; `static`, with `check`; and `repair`, with `RECIPES`. A large part may be a package.
 """
 
-import re
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Iterator
 from functools import cache
-from importlib import resources
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
 
-from gradsan.findings.model import RULES
-
-_ERROR_TYPE = re.compile(r"\A.*\w(?:Error|Warning):", re.DOTALL)
-_SHORTEST_FRAGMENT = 8  # Letters. Fewer would fit messages by chance.
+from gradsan.findings.rule import Rule
 
 
-@dataclass(frozen=True)
-class Page:
-    rule: str
-    text: str
+def _declared() -> list[Rule]:
+    folders = (found.name for found in pkgutil.iter_modules(__path__) if found.ispkg)
+    rules = [import_module(f"{__name__}.{folder}").RULE for folder in folders]
+    return sorted(rules, key=lambda rule: (rule.precedence, rule.name))
 
-    @property
-    def problem(self) -> str:
-        """The problem in one sentence, in which `backticks` enclose code."""
-        return " ".join(self.text.split("\n\n")[1].split())
 
-    @property
-    def messages(self) -> list[str]:
-        """What PyTorch says of this problem, the current wordings first."""
-        return [line for block in self.blocks("text") for line in block.splitlines()]
+RULES = {rule.name: rule for rule in _declared()}
 
-    def blocks(self, language: str) -> list[str]:
-        return re.findall(rf"^```{language}\n(.*?)^```", self.text, re.DOTALL | re.MULTILINE)
+
+def package_of(rule: str) -> str:
+    return f"{__name__}.{rule.replace('-', '_')}"
+
+
+def _modules(rule: str, part: str) -> Iterator[ModuleType]:
+    name = f"{package_of(rule)}.{part}"
+    if find_spec(name):
+        yield (module := import_module(name))
+        for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
+            yield import_module(f"{name}.{inner.name}")
 
 
 @cache
-def page(rule: str) -> Page:
-    """The page of a name in `RULES`."""
-    return Page(rule, resources.files(__name__).joinpath(f"{rule}.md").read_text(encoding="utf-8"))
+def parts(part: str) -> list[tuple[Rule, ModuleType]]:
+    """The modules of every rule's `runtime`, or of its `static`."""
+    return [(rule, module) for rule in RULES.values() for module in _modules(rule.name, part)]
 
 
-def pages_for_error(text: str) -> list[Page]:
-    """The pages that list a message found in `text`, or one that `text` is a part of.
-
-    A page that accounts for more of the text, such as a warning and then an error, comes first.
-    """
-    pages = [page(rule) for rule in RULES]
-    pasted = _letters(text)
-    hits = {p: {m[0] for s in p.messages if (m := _opening(s).search(pasted))} for p in pages}
-    if found := [p for p in pages if hits[p]]:
-        return sorted(found, key=lambda p: -len(hits[p]))
-    fragment = _letters(_ERROR_TYPE.sub("", text))
-    if len(fragment) < _SHORTEST_FRAGMENT:
-        return []
-    return [p for p in pages if any(fragment in _letters(s.partition(": ")[2]) for s in p.messages)]
-
-
-def _opening(message: str) -> re.Pattern[str]:
-    """A message's first clause. What follows it is advice, which changes between versions."""
-    clause = re.split(r"[.,] | \(or ", message.partition(": ")[2])[0]
-    pieces = (_letters(piece) for piece in re.split(r"<[a-z]+>", clause))
-    return re.compile(".{0,200}?".join(filter(None, pieces)))
-
-
-def _letters(text: str) -> str:
-    """Without the numbers that vary, the breaks that a terminal adds or the quotes a shell eats."""
-    return re.sub(r"[^a-z]", "", text.lower())
+def recipes(rule: str) -> dict[str, Any]:
+    return next((module.RECIPES for module in _modules(rule, "repair")), {})

@@ -6,13 +6,14 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from math import prod
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gradsan import torch_internals as internals
+from gradsan.findings.rule import Rule
 from gradsan.runtime.capture import hooks
 from gradsan.runtime.capture.backwards import Backwards
 from gradsan.runtime.capture.losses import LossWatch
@@ -39,6 +40,7 @@ _RECORDER = "the recorder"
 class Monitor:
     def __init__(
         self,
+        parts: Sequence[tuple[Rule, ModuleType]],
         sites: Sites,
         results: Results,
         warn: Callable[[str], None],
@@ -63,7 +65,7 @@ class Monitor:
         self.evidence = Evidence(sites, log, ledger, recorder, registry, lines, results, record_all)
         self.steps = Steps(log)
         self.passes = Backwards(self.evidence, self.steps)
-        self.panel = CheckRunner(self.evidence, memory, self.fail)
+        self.panel = CheckRunner(parts, self.evidence, memory, self.fail)
         self.on_recorded_pass: Callable[[], object] = lambda: None
         self.modes = ModeStack(Mode(self), lambda: self.awake)
 

@@ -1,20 +1,31 @@
 """The checks of one run. A fault in one of them switches off that one alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import ModuleType
 
 from gradsan.findings.model import Memory
+from gradsan.findings.rule import Rule
 from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.checks import diagnoses, watchers
 from gradsan.runtime.memory.meter import MemoryMeter, is_out_of_memory
 from gradsan.runtime.queries.crash import crashes
 from gradsan.runtime.queries.evidence import Evidence
 
 
+def checks_in(module: ModuleType) -> list[type[RuntimeCheck]]:
+    classes = (member for member in vars(module).values() if isinstance(member, type))
+    return [c for c in classes if issubclass(c, RuntimeCheck) and c.__module__ == module.__name__]
+
+
 class CheckRunner:
     def __init__(
-        self, evidence: Evidence, measure_memory: bool, fail: Callable[[str, Exception], None]
+        self,
+        parts: Sequence[tuple[Rule, ModuleType]],
+        evidence: Evidence,
+        measure_memory: bool,
+        fail: Callable[[str, Exception], None],
     ) -> None:
         self._evidence, self._fail = evidence, fail
+        self._parts = sorted(parts, key=lambda part: part[0].name == "needless-grad")
         self._memory = MemoryMeter(evidence) if measure_memory else None
         self._watchers: list[RuntimeCheck] = []
         self._listeners: dict[str, list[RuntimeCheck]] = {}  # By event, those that handle it.
@@ -25,7 +36,12 @@ class CheckRunner:
         for block in list(self._evidence.log.blocks.values()):
             for leaf in (block.leaves or {}).values():
                 leaf.blamed = False
-        self._seat([*(kind(self._evidence) for kind in watchers()), *filter(None, [self._memory])])
+        self._seat(
+            [
+                *(kind(self._evidence) for _, module in self._parts for kind in checks_in(module)),
+                *filter(None, [self._memory]),
+            ]
+        )
 
     def _seat(self, members: list[RuntimeCheck]) -> None:
         self._watchers, self._listeners = members, {}
@@ -52,7 +68,9 @@ class CheckRunner:
                     self._seat([*self._watchers, self._memory])
                 self.tell("out_of_memory", crash)
                 return True
-            for name, diagnosis in diagnoses():
+            for name, diagnosis in (
+                (r.name, m.diagnose) for r, m in self._parts if hasattr(m, "diagnose")
+            ):
                 try:
                     finding = diagnosis(crash)
                 except Exception as fault:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gradsan.findings.model import Edit, Finding, Fix, Location, Severity
 from gradsan.source.files import Placed, Source
+from gradsan.static.flow.facts import Write
 from gradsan.static.flow.values import Holder, Instance, Moment, Node, Tensor
 
 Place = tuple[Moment | Placed, str]  # With its label.
@@ -126,3 +127,30 @@ def outside_forward(moment: Moment) -> Moment:
     """The user's call of the model, for something that happens inside it."""
     inside = [m for m in moment.stack() if m.context.function in ("forward", "__call__")]
     return inside[-1].context.caller or moment if inside else moment
+
+
+def out_of_place(report: Reporter, write: Write) -> Fix | None:
+    """Only for a plain variable, in the function that computed it: no caller awaits the write."""
+    statement, at = write.when.statement, write.when.at
+    if write.layer and write.layer.made:
+        return report.without_keyword(write.layer.made.at, "inplace")
+    local = write.before.when.context.caller is write.when.context.caller
+    if not (local and write.before.has_history and write.mode.enabled) or write.tensor.base:
+        return None
+    if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Name):
+        name, value = statement.target.id, report.source.segment(statement.value)
+        spelled = ast.unparse(ast.BinOp(ast.Name("a"), statement.op, statement.value))
+        _, sign, rest = spelled.split(" ", 2)
+        value = value if rest == ast.unparse(statement.value) else f"({value})"
+        if statement.lineno == statement.end_lineno:
+            return report.replace(
+                "write out of place", statement, f"{name} = {name} {sign} {value}"
+            )
+    callee = at.func if isinstance(at, ast.Call) else None
+    if not isinstance(statement, ast.Expr) or not isinstance(callee, ast.Attribute):
+        return None if isinstance(statement, ast.Expr) else report.without_keyword(at, "inplace")
+    has_twin = callee.attr == f"{write.op}_" and (write.after.holds or write.op in ("add", "sub"))
+    if has_twin and statement.value is at and isinstance(callee.value, ast.Name):
+        name = callee.value.id
+        return report.replace("write out of place", callee, f"{name} = {name}.{write.op}")
+    return None

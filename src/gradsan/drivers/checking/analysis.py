@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from gradsan import rules
 from gradsan.errors import GradsanError
 from gradsan.findings.model import SEVERITIES, Finding, Report
 from gradsan.findings.settings import Settings
 from gradsan.source.files import Source
 from gradsan.source.patches import patch
-from gradsan.static.checks import CHECKS
 from gradsan.static.flow.values import Moment
 from gradsan.static.flow.walks import Walks
 from gradsan.static.reporter import Reporter
@@ -28,8 +28,9 @@ def check_source(source: Source, settings: Settings) -> Report:
     try:
         with _deep_recursion():
             for facts in walks:
-                for reporter.rule, check in CHECKS.items():
-                    check(facts, reporter)
+                for rule, module in rules.parts("static"):
+                    reporter.rule = rule.name
+                    module.check(facts, reporter)
     except RecursionError:
         raise GradsanError(f"cannot check {source.path}: it is nested too deeply") from None
     findings = [f for f in _one_per_cause(reporter.findings) if settings.allows(f)]
@@ -50,11 +51,10 @@ def _deep_recursion() -> Iterator[None]:
 
 def _one_per_cause(found: list[tuple[Moment, Finding]]) -> list[Finding]:
     """The gravest first. Errors come as the program would meet them, the rest rule by rule."""
-    rules = list(CHECKS)
 
     def order(entry: tuple[Moment, Finding]) -> tuple[int, int, int]:
         seen, finding = entry
-        rank = 0 if finding.severity == "error" else rules.index(finding.rule)
+        rank = 0 if finding.severity == "error" else rules.RULES[finding.rule].precedence
         return SEVERITIES.index(finding.severity), rank, seen.time
 
     cut = any(f.rule == "cut-gradient" and f.severity != "note" for _, f in found)

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
+from gradsan import rules
 from gradsan.drivers.trial.plan import Outcome, well_past
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import counted
 from gradsan.repair.candidates import Proposal
 
-# Their repair is meant to save memory or time, and to compute what was computed before.
-PRESERVES_RESULTS = ("graph-leak", "needless-grad", "unused-graph", "slice-fill", "host-copy")
 _CUTS = ("cut-gradient", "unused-parameter")
 _TOLERANCE = 1e-4  # Another order of summing changes the last digits.
+
+
+def preserves_results(finding: Finding) -> bool:
+    return rules.RULES[finding.rule].preserves_results
 
 
 def first_difference(one: Sequence[float], other: Sequence[float]) -> int | None:
@@ -100,13 +103,9 @@ def objection(finding: Finding, proposal: Proposal, before: Outcome, after: Outc
     differs = first_difference(before.losses, after.losses)
     if candidate.same_forward and differs == 0:
         return "it changes the first loss, which it should not"
-    if finding.rule in PRESERVES_RESULTS and not candidate.truncates and differs is not None:
+    if preserves_results(finding) and not candidate.truncates and differs is not None:
         return f"it changes the loss of backward pass {differs + 1:,}"
-    if (
-        after.losses
-        and not math.isfinite(after.losses[-1])
-        and finding.rule not in PRESERVES_RESULTS
-    ):
+    if after.losses and not math.isfinite(after.losses[-1]) and not preserves_results(finding):
         return "the loss then becomes NaN or infinite"
     return ""
 
@@ -116,7 +115,7 @@ def evidence(finding: Finding, proposal: Proposal, before: Outcome, after: Outco
     shared = min(len(before.losses), len(after.losses))
     same = first_difference(before.losses, after.losses) is None
     lines = []
-    if finding.rule in PRESERVES_RESULTS and same and shared:
+    if preserves_results(finding) and same and shared:
         lines.append(f"the losses are unchanged, in {shared:,} backward passes")
     if proposal.candidate.truncates:
         change = "" if same else ", so the losses change"

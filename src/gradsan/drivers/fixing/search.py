@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gradsan import rules
 from gradsan.drivers.fixing import proof
 from gradsan.drivers.trial.plan import Outcome, well_past
 from gradsan.drivers.trial.runner import Runner
@@ -77,7 +78,9 @@ class Search:
             failure.reasons.append(reason)
             return failure
         for rivals in proposals(
-            finding, lambda path: state.sources.get(path) or self.original(path)
+            finding,
+            rules.recipes(finding.rule),
+            lambda path: state.sources.get(path) or self.original(path),
         ):
             proven = []
             for proposal in rivals:
@@ -119,7 +122,7 @@ class Search:
         if objection := proof.objection(finding, proposal, before, after):
             return objection
         # Losses are measured in the first process only; without them, the output has to do.
-        unmeasured = finding.rule in proof.PRESERVES_RESULTS and not before.losses
+        unmeasured = proof.preserves_results(finding) and not before.losses
         if (finding.severity == "note" or unmeasured) and not self._prints_the_same(state, after):
             return "it changes what the program prints"
         repair = Repair(finding, proposal, proof.evidence(finding, proposal, before, after))
@@ -163,7 +166,7 @@ def _hands_off(finding: Finding, outcome: Outcome) -> str:
         return f"no trial can get past {outcome.error}"
     if outcome.ending == "crashed" and not finding.crash:
         return "the crash has to be repaired first"
-    if finding.severity == "note" and finding.rule not in proof.PRESERVES_RESULTS:
+    if finding.severity == "note" and not proof.preserves_results(finding):
         return "it may be deliberate, and a repair would change the results"
     if finding.severity == "note" and outcome.ending != "finished":
         return "a note is repaired only in a program that runs to its end within a trial"

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradsan.drivers.catalogue import load_settings
 from gradsan.errors import GradsanError
-from gradsan.findings.settings import Settings, load_settings, require_known
+from gradsan.findings.settings import Settings, require_known
 from gradsan.output.saving import require_writable
 from gradsan.source.texts import is_installed
 

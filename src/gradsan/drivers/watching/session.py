@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Self
 
+from gradsan import rules
 from gradsan.drivers.process.children import watch_children
 from gradsan.drivers.process.program import plain_traceback
 from gradsan.drivers.watching.options import Options
@@ -105,7 +106,9 @@ class Session:
             from gradsan.runtime.monitor import Monitor
 
             record_all = options.record == "all" or options.memory
-            self.monitor = Monitor(self.sites, self.results, self._warn, record_all, measures)
+            self.monitor = Monitor(
+                rules.parts("runtime"), self.sites, self.results, self._warn, record_all, measures
+            )
         except Exception as error:
             if os.environ.get("GRADSAN_STRICT"):
                 raise
@@ -171,7 +174,7 @@ class Session:
         try:
             from gradsan.repair.candidates import suggest
 
-            return suggest(finding, self._folder)
+            return suggest(finding, rules.recipes(finding.rule), self._folder)
         except Exception:  # The finding stands without it.
             if os.environ.get("GRADSAN_STRICT"):
                 raise

@@ -1,6 +1,7 @@
 """Mending a cut: keep values in torch from where they left it to where they came back."""
 
 import ast
+from functools import partial
 
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
@@ -15,7 +16,7 @@ from gradsan.repair.code import (
     spelled,
     variables,
 )
-from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.context import Candidate, Recipe, RepairContext
 from gradsan.repair.editor import Editor, atom
 
 _EXITS = ("item", "detach", "numpy", "tolist")
@@ -172,17 +173,6 @@ def reconnect(context: RepairContext, join: str = "stack", lists: bool = False) 
     return [Candidate("keep the values in torch, with their history", edits, same_forward=True)]
 
 
-def write_through(context: RepairContext) -> list[Candidate]:
-    """`buffer.detach()[i] = x` becomes `buffer[i] = x`."""
-    code, cause = context.code, context.cause
-    target = cause.targets[0] if isinstance(cause, ast.Assign) else getattr(cause, "target", cause)
-    alias = receiver(target) if isinstance(target, ast.Call) else getattr(target, "value", target)
-    need(called(alias) == "detach" or getattr(alias, "attr", "") == "data")
-    tensor = receiver(alias) if called(alias) else shaped(alias, ast.Attribute).value
-    edits = code.replace(alias, code.text(tensor))
-    return [Candidate("write into the tensor itself", edits, same_forward=True)]
-
-
 def named_parameters(context: RepairContext) -> list[Candidate]:
     need(called(context.cause) == "state_dict")
     text = f"dict({context.code.text(receiver(context.cause))}.named_parameters())"
@@ -196,17 +186,7 @@ def create_graph(context: RepairContext) -> list[Candidate]:
     return [Candidate("give these gradients a history", edits, same_forward=True)]
 
 
-def reparameterise(context: RepairContext) -> list[Candidate]:
-    need(
-        called(context.cause) == "sample"
-        and not calls(context.code.scope(context.cause), "log_prob")
-    )
-    method = shaped(context.cause, ast.Call).func
-    edits = context.code.replace(method, f"{context.code.operand(receiver(context.cause))}.rsample")
-    return [Candidate("sample with a gradient", edits)]
-
-
-def _switch_on(code: Editor, switch: ast.expr | ast.stmt) -> list[Candidate]:
+def switch_on(code: Editor, switch: ast.expr | ast.stmt) -> list[Candidate]:
     statement = code.statement(switch)
     if isinstance(statement, ast.With) and len(statement.items) == 1:
         edits = code.unwrap(statement)
@@ -215,14 +195,7 @@ def _switch_on(code: Editor, switch: ast.expr | ast.stmt) -> list[Candidate]:
     return [Candidate("run this with gradients on", edits, same_forward=True)]
 
 
-def gradients_on(context: RepairContext) -> list[Candidate]:
-    return _switch_on(context.code, context.cause)
-
-
-def no_grad_for_inference_mode(context: RepairContext) -> list[Candidate]:
-    edits = context.code.replace(context.one("switch"), "torch.no_grad()")
-    return [Candidate("use `no_grad` for inference mode", edits, same_forward=True)]
-
-
-def leave_inference_mode(context: RepairContext) -> list[Candidate]:
-    return _switch_on(context.code, context.one("switch"))
+RECONNECT: list[Recipe] = [
+    named_parameters,
+    *(partial(reconnect, join=j, lists=x) for j in ("stack", "hstack") for x in (True, False)),
+]

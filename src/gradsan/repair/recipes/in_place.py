@@ -5,7 +5,6 @@ import ast
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     Unfit,
-    bound,
     called,
     calls,
     is_variable,
@@ -15,7 +14,6 @@ from gradsan.repair.code import (
     receiver,
     shaped,
     spelled,
-    variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
@@ -32,7 +30,7 @@ _NO_OTHER_FORM = (
 )  # fmt: skip
 
 
-def _keeping(description: str, edits: list[Edit]) -> list[Candidate]:
+def same_forward(description: str, edits: list[Edit]) -> list[Candidate]:
     return [Candidate(description, need(edits), same_forward=True)]
 
 
@@ -84,10 +82,10 @@ def out_of_place(context: RepairContext) -> list[Candidate]:
             need(_may_rebind(code, statement, target))
             text = f"{code.text(target)} = {text}"
         edits = code.replace(call, text)
-    return _keeping("write out of place", edits)
+    return same_forward("write out of place", edits)
 
 
-def _written(context: RepairContext) -> ast.expr:
+def written_to(context: RepairContext) -> ast.expr:
     match context.cause:
         case ast.Assign(targets=[target]) | ast.AugAssign(target=target):
             pass
@@ -99,48 +97,12 @@ def _written(context: RepairContext) -> ast.expr:
     return unsubscripted(target)
 
 
-def clone_for_saver(context: RepairContext) -> list[Candidate]:
-    """State that outlives the call must still be written to, so the reader gets a copy."""
-    code, saver = context.code, context.one("saved")
-    if context.finding.kind == "module":
-        attributes = [n for n in ast.walk(saver) if isinstance(n, ast.Attribute)]
-        uses: list[ast.expr] = [n for n in attributes if n.attr == "weight"]
-    else:
-        uses = reads(saver, spelled(shaped(_written(context), ast.Attribute)))
-    edits = [edit for use in uses for edit in code.suffix(_with_index(code, use), ".clone()")]
-    return _keeping("let the forward save a copy", edits)
-
-
-def _with_index(code: Editor, node: ast.expr) -> ast.expr:
-    while isinstance(outer := code.parent(node), ast.Subscript) and outer.value is node:
-        node = outer
-    return node
-
-
-def clone_slices_read(context: RepairContext) -> list[Candidate]:
-    """`h[t] = f(h[t - 1])`: each slice that is read shares the version of the whole."""
-    code, name = context.code, spelled(_written(context))
-    loops = [loop for loop in code.loops(context.cause) if not calls(loop, "backward")]
-    region = loops[-1] if loops else context.statement
-    need(code.holds(region, context.one("saved")))
-    slices = (_with_index(code, use) for use in reads(region, name))
-    read = [s for s in slices if isinstance(s, ast.Subscript) and isinstance(s.ctx, ast.Load)]
-    edits = [edit for node in read for edit in code.suffix(node, ".clone()")]
-    return _keeping(f"copy the slices of `{name}` that are read while it is filled", edits)
-
-
 def clone_before_write(context: RepairContext) -> list[Candidate]:
-    code, target = context.code, _written(context)
+    code, target = context.code, written_to(context)
     name, anchor = code.text(target), code.switch(context.cause) or context.statement
     need(_may_rebind(code, anchor, target) if anchor is context.statement else True)
     edits = code.insert_before(anchor, f"{name} = {name}.clone()")
-    return _keeping(f"write to a copy of `{name}`", edits)
-
-
-def clone_saved_result(context: RepairContext) -> list[Candidate]:
-    """The write is in a callee, or goes through another name."""
-    saver = shaped(context.one("saved"), ast.expr)
-    return _keeping("hand on a copy of the saved result", context.code.suffix(saver, ".clone()"))
+    return same_forward(f"write to a copy of `{name}`", edits)
 
 
 def module_out_of_place(context: RepairContext) -> list[Candidate]:
@@ -149,35 +111,4 @@ def module_out_of_place(context: RepairContext) -> list[Candidate]:
         flags = [a for a in call.args if isinstance(a, ast.Constant) and a.value is True]
         if flag := keyword(call, "inplace") or next(iter(flags), None):
             edits += context.code.drop_argument(call, flag)
-    return _keeping("let the module make a new tensor", edits)
-
-
-def copy_array(context: RepairContext) -> list[Candidate]:
-    need(called(context.cause) == "numpy")
-    edits = context.code.suffix(shaped(context.cause, ast.expr), ".copy()")
-    return _keeping("give NumPy a copy", edits)
-
-
-def copy_from_array(context: RepairContext) -> list[Candidate]:
-    code, read = context.code, variables(context.statement)
-    shared = [
-        call
-        for call in calls(code.scope(context.cause), "from_numpy", "as_tensor")
-        if code.holds(context.statement, call) or bound(code.statement(call)) & read
-    ]
-    edits = [edit for call in shared for edit in code.suffix(call, ".clone()")]
-    return _keeping("give the tensor memory of its own", edits)
-
-
-def stop_broadcast(context: RepairContext) -> list[Candidate]:
-    edits = context.code.set_keyword(shaped(context.cause, ast.Call), "broadcast_buffers", "False")
-    return _keeping("let each rank keep its own buffers", edits)
-
-
-def detach_out_of_place(context: RepairContext) -> list[Candidate]:
-    need(called(context.cause) == "detach_" and is_variable(view := receiver(context.cause)))
-    name = context.code.text(view)
-    statement = shaped(context.statement, ast.Expr)
-    return _keeping(
-        "detach out of place", context.code.replace(statement, f"{name} = {name}.detach()")
-    )
+    return same_forward("let the module make a new tensor", edits)

@@ -10,13 +10,12 @@ from gradsan.repair.code import (
     calls,
     is_variable,
     need,
-    reads,
     receiver,
     simple_statements,
     spelled,
     variables,
 )
-from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.context import Candidate, Recipe, RepairContext
 from gradsan.source.syntax import unsubscripted
 
 _PLAIN = ("item", "tolist", "detach", "numpy", "float", "int", "str", "len", "bool", "time")
@@ -39,13 +38,13 @@ def _stored(statement: ast.stmt) -> ast.expr:
     raise Unfit
 
 
-def _parts(value: ast.expr) -> list[ast.expr]:
+def tensor_parts(value: ast.expr) -> list[ast.expr]:
     """What may be a tensor in a value, which may be a tuple, list, dict or record of several."""
     match value:
         case ast.Tuple(elts) | ast.List(elts) | ast.Dict(values=elts):
-            return [part for element in elts for part in _parts(element)]
+            return [part for element in elts for part in tensor_parts(element)]
         case ast.Call(args=args, keywords=keywords) if called(value)[:1].isupper():
-            return [p for x in (*args, *(k.value for k in keywords)) for p in _parts(x)]
+            return [p for x in (*args, *(k.value for k in keywords)) for p in tensor_parts(x)]
         case ast.Constant() | ast.JoinedStr() | ast.Starred():
             return []
         case ast.Call(ast.Attribute(attr="float")):
@@ -61,10 +60,10 @@ def _with_history(context: RepairContext, parts: list[ast.expr]) -> list[ast.exp
     sources = {name for made in context.all("made") for name in variables(made)}
     for statement in simple_statements(context.code.scope(context.cause)):
         is_call = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
-        if is_call and context.code.loops(statement) and _parts(_stored(statement)):
+        if is_call and context.code.loops(statement) and tensor_parts(_stored(statement)):
             names |= bound(statement) & sources
         value = getattr(statement, "value", None)
-        if value and any(variables(part) & names for part in _parts(value)):
+        if value and any(variables(part) & names for part in tensor_parts(value)):
             names |= bound(statement)
     return [part for part in parts if variables(part) & names or spelled(part) == context.name]
 
@@ -86,7 +85,7 @@ def _keeping(context: RepairContext, edits: list[Edit]) -> list[Candidate]:
 
 
 def detached_store(context: RepairContext) -> list[Candidate]:
-    parts = [p for s in _stores(context) for p in _with_history(context, _parts(_stored(s)))]
+    parts = [p for s in _stores(context) for p in _with_history(context, tensor_parts(_stored(s)))]
     return _keeping(context, [edit for part in parts for edit in detach(context, part)])
 
 
@@ -102,7 +101,7 @@ def detached_if_tensor(context: RepairContext) -> list[Candidate]:
             x for x in context.code.loops(statement) if called(getattr(x, "iter", x)) == "range"
         ]
         numbers = {spelled(loop.target) for loop in counters if isinstance(loop, ast.For)}
-        for part in (part for part in _parts(value) if spelled(part) not in numbers):
+        for part in (part for part in tensor_parts(value) if spelled(part) not in numbers):
             if not is_variable(unsubscripted(part)):
                 edits += detach(context, part) if spelled(part) == context.name else []
                 continue
@@ -125,31 +124,4 @@ def forward_without_grad(context: RepairContext) -> list[Candidate]:
     return [Candidate("run it under `torch.no_grad()`", code.under_no_grad([statement]))]
 
 
-def statement_without_grad(context: RepairContext) -> list[Candidate]:
-    statement = context.statement
-    need(isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr))
-    need(not any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in ast.walk(statement)))
-    return [Candidate("run it under `torch.no_grad()`", context.code.under_no_grad([statement]))]
-
-
-def detach_for_taker(context: RepairContext) -> list[Candidate]:
-    """Before NumPy or `deepcopy` gets it."""
-    cause = context.cause
-    if called(cause) == "numpy":
-        parts = [receiver(cause)]
-    else:
-        arguments = getattr(cause, "args", ())
-        parts = reads(cause, context.name) or [p for x in arguments[:1] for p in _parts(x)]
-    edits = [edit for part in need(parts) for edit in detach(context, part)]
-    return [Candidate("detach it first", edits, same_forward=True)]
-
-
-def detach_shared_input(context: RepairContext) -> list[Candidate]:
-    """What one of two losses takes from the other's model."""
-    parts = reads(context.cause, context.name)
-    if not parts:
-        arguments = [p for x in getattr(context.cause, "args", ()) for p in _parts(x)]
-        parts = need(arguments if len(arguments) == 1 else None)
-    edits = [edit for part in parts for edit in detach(context, part)]
-    description = f"give this loss `{context.name}` without its history"
-    return [Candidate(description, edits, same_forward=True)]
+DETACH_STORE: list[Recipe] = [detached_store, detached_if_tensor]

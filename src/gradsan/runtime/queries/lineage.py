@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gradsan.runtime.capture.recorder import ESCAPES
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import UNSEEN, WRAP, Leaf, Op
+from gradsan.semantics.cuts import CUTS
 from gradsan.source import flow, places
 from gradsan.source.sites import Place, Site
 
@@ -19,24 +20,6 @@ _COPIES = frozenset({"tensor", "as_tensor", "new_tensor", "asarray", "__deepcopy
 _LOOKUPS = frozenset({"__getitem__", "embedding", "gather", "index_select"})
 _MOST_OPS = 20_000
 _MOST_ESCAPES = 32  # Each is followed through the source to each operation that takes a number.
-# From the most likely mistake to the most likely intention.
-KINDS = (
-    "alias-write",
-    "wrap",
-    "number",
-    "copy",
-    "numpy",
-    "data",
-    "state-dict",
-    "no-create-graph",
-    "flat",
-    "discrete",
-    "sample",
-    "detach",
-    "no-grad",
-    "index",
-)
-DELIBERATE = ("detach", "no-grad")
 
 
 class Lineage:
@@ -91,7 +74,7 @@ class Lineage:
             for candidate in ops
             if candidate.site and (kind := _kind(candidate, users))
         ]
-        return sorted(found, key=lambda cut: KINDS.index(cut.kind))
+        return sorted(found, key=lambda cut: CUTS.index(cut.kind))
 
 
 def _takes_plain_values(op: Op) -> bool:

@@ -1,0 +1,18 @@
+from gradsan.findings.rule import Rule
+from gradsan.semantics.cuts import CUTS
+
+RULE = Rule(
+    "cut-gradient",
+    precedence=20,
+    kinds=(
+        *CUTS,
+        "frozen",
+        "module-flag",
+        "constant",
+        "never-asked",
+        "too-late",
+        "unused",
+        "unknown",
+    ),
+    explains=("lost-update", "unused-loss", "needless-grad", "unused-graph"),
+)

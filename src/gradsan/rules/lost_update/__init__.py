@@ -1,0 +1,19 @@
+from gradsan.findings.rule import Rule
+
+RULE = Rule(
+    "lost-update",
+    precedence=120,
+    kinds=(
+        "wiped",
+        "too-early",
+        "no-step",
+        "only-cleared",
+        "remade",
+        "container",
+        "plain-tensor",
+        "late",
+        "thawed",
+        "omitted",
+    ),
+    explains=("needless-grad",),
+)

@@ -1,0 +1,3 @@
+from gradsan.findings.rule import Rule
+
+RULE = Rule("nan-grad", precedence=210, kinds=("singular", "masked", "where", "suspects"))

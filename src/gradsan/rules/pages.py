@@ -1,0 +1,67 @@
+"""One Markdown page a rule, and finding a page by an error's text. Nothing here imports torch.
+
+A page is its rule's name, one sentence that states the problem, and sections under fixed headings.
+Each line of a `text` block is a message of PyTorch's, in which `<word>` stands for what varies.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+from gradsan.rules import RULES, package_of
+
+_ERROR_TYPE = re.compile(r"\A.*\w(?:Error|Warning):", re.DOTALL)
+_SHORTEST_FRAGMENT = 8  # Letters. Fewer would fit messages by chance.
+
+
+@dataclass(frozen=True)
+class Page:
+    rule: str
+    text: str
+
+    @property
+    def problem(self) -> str:
+        """The problem in one sentence, in which `backticks` enclose code."""
+        return " ".join(self.text.split("\n\n")[1].split())
+
+    @property
+    def messages(self) -> list[str]:
+        """What PyTorch says of this problem, the current wordings first."""
+        return [line for block in self.blocks("text") for line in block.splitlines()]
+
+    def blocks(self, language: str) -> list[str]:
+        return re.findall(rf"^```{language}\n(.*?)^```", self.text, re.DOTALL | re.MULTILINE)
+
+
+@cache
+def page(rule: str) -> Page:
+    return Page(rule, (resources.files(package_of(rule)) / "page.md").read_text(encoding="utf-8"))
+
+
+def pages_for_error(text: str) -> list[Page]:
+    """The pages that list a message found in `text`, or one that `text` is a part of.
+
+    A page that accounts for more of the text, such as a warning and then an error, comes first.
+    """
+    pages = [page(rule) for rule in RULES]
+    pasted = _letters(text)
+    hits = {p: {m[0] for s in p.messages if (m := _opening(s).search(pasted))} for p in pages}
+    if found := [p for p in pages if hits[p]]:
+        return sorted(found, key=lambda p: -len(hits[p]))
+    fragment = _letters(_ERROR_TYPE.sub("", text))
+    if len(fragment) < _SHORTEST_FRAGMENT:
+        return []
+    return [p for p in pages if any(fragment in _letters(s.partition(": ")[2]) for s in p.messages)]
+
+
+def _opening(message: str) -> re.Pattern[str]:
+    """A message's first clause. What follows it is advice, which changes between versions."""
+    clause = re.split(r"[.,] | \(or ", message.partition(": ")[2])[0]
+    pieces = (_letters(piece) for piece in re.split(r"<[a-z]+>", clause))
+    return re.compile(".{0,200}?".join(filter(None, pieces)))
+
+
+def _letters(text: str) -> str:
+    """Without the numbers that vary, the breaks that a terminal adds or the quotes a shell eats."""
+    return re.sub(r"[^a-z]", "", text.lower())

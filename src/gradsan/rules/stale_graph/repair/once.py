@@ -1,0 +1,135 @@
+"""A value that is computed once, with history, and used in every step."""
+
+import ast
+import builtins
+import re
+
+from gradsan.repair.code import (
+    assignment,
+    bound,
+    called,
+    is_variable,
+    need,
+    reads,
+    receiver,
+    shaped,
+    simple_statements,
+    spelled,
+    variables,
+)
+from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes.leaves import drop_flag_at
+from gradsan.source.syntax import unsubscripted
+
+_MAKES_ITS_OWN = re.compile(r"rand|normal|requires_grad|Parameter|Variable")
+
+
+def detach_constant(context: RepairContext) -> list[Candidate]:
+    value = context.cause if isinstance(context.cause, ast.expr) else assignment(context.cause)[1]
+    edits = context.code.suffix(value, ".detach()")
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+
+
+def constant_without_grad(context: RepairContext) -> list[Candidate]:
+    need(isinstance(context.statement, ast.Assign | ast.Return | ast.Expr))
+    edits = context.code.under_no_grad([context.statement])
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+
+
+def detach_before_split(context: RepairContext) -> list[Candidate]:
+    """The result is several tensors, as in `features.split(32)`."""
+    edits = context.code.suffix(receiver(context.cause), ".detach()")
+    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+
+
+def detach_compared(context: RepairContext) -> list[Candidate]:
+    """An old value that each step compares a new one with, as in `new_log_prob - old_log_prob`."""
+    code, use = context.code, context.one("used")
+    if isinstance(use, ast.BinOp) and isinstance(use.op, ast.Sub):
+        sides = [use.left, use.right]
+    else:
+        need(re.search("loss|crit|kl_div", called(use), re.IGNORECASE))
+        sides = shaped(use, ast.Call).args[:2]
+    fresh = bound(need(code.loops(use))[0])
+    old = [
+        x for x in sides if is_variable(unsubscripted(x)) and spelled(unsubscripted(x)) not in fresh
+    ]
+    need(len(old) == 1)
+    edits = code.suffix(old[0], ".detach()")
+    return [Candidate(f"keep `{spelled(old[0])}` as a constant", edits, same_forward=True)]
+
+
+def _called(node: ast.AST) -> set[str]:
+    """The user's own models and functions that it calls."""
+    functions = (n.func for n in ast.walk(node) if isinstance(n, ast.Call))
+    names = {spelled(function) for function in functions if is_variable(function)}
+    return {name for name in names if "." not in name.removeprefix("self.")} - set(dir(builtins))
+
+
+def detach_snapshot(context: RepairContext) -> list[Candidate]:
+    """The loop calls the same model again, so the old result is a target, or an old policy."""
+    code, statement = context.code, context.statement
+    loops = [x for x in code.loops(context.one("needed")) if not code.holds(x, statement)]
+    need(_called(statement) & _called(need(loops)[0]))
+    return constant_without_grad(context)
+
+
+def recompute_or_detach(context: RepairContext) -> list[Candidate]:
+    """The constant usually fails its trial, by leaving a parameter without a gradient."""
+    again = context.rivals(_compute_as_property, _bypass_cache, _compute_in_loop)[:1]
+    near = [node for use in context.all("used") for node in (use, context.code.parent(use))]
+    is_term = any(isinstance(getattr(node, "op", None), ast.Add) for node in near)
+    # As a term of the loss, a constant would do nothing at all.
+    return again if is_term else need(again) + context.rivals(constant_without_grad)
+
+
+def _compute_in_loop(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
+    names = bound(statement)
+    need(not _MAKES_ITS_OWN.search(spelled(assignment(statement)[1])))
+    need(not names & variables(statement))
+    own, outer = code.side_by_side(statement, backward := context.one("needed"))
+    need(own.lineno < outer.lineno or code.holds(outer, statement))
+    loop = need([x for x in code.loops(backward) if not code.holds(x, statement)])[0]
+    anchor = next((s for s in loop.body if reads(s, *names)), loop.body[0])
+    others = [s for s in simple_statements(code.scope(loop)) if not code.holds(loop, s)]
+    need(not any(bound(s) & variables(statement) for s in others if s.lineno > statement.lineno))
+    edits = code.insert_before(anchor, *code.lines([statement]))
+    if not any(reads(s, *names) for s in others if s.lineno < loop.lineno):
+        edits += code.cut(statement)
+    return [Candidate(f"compute `{context.name}` in every step", edits, same_forward=True)]
+
+
+def _compute_as_property(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
+    target, value = assignment(statement)
+    init = shaped(code.scope(statement), ast.FunctionDef)
+    name = shaped(target, ast.Attribute).attr
+    need(init.name == "__init__" and spelled(target) == f"self.{name}")
+    local = {a.arg for a in ast.walk(init) if isinstance(a, ast.arg)} - {"self"}
+    local |= {n for n in bound(init) if "." not in n}
+    need(not variables(value) & local and not _MAKES_ITS_OWN.search(spelled(value)))
+    stores = [s for s in ast.walk(code.parent(init)) if isinstance(s, ast.Assign | ast.AugAssign)]
+    need([s for s in stores if spelled(target) in bound(s)] == [statement])
+    body = code.lines([statement], {statement: f"return {code.text(value)}"})
+    lines = ["", "@property", f"def {name}(self):", *(code.unit(init) + line for line in body)]
+    edits = code.cut(statement) + code.insert_after(init, *lines)
+    return [Candidate(f"compute `self.{name}` whenever it is used", edits, same_forward=True)]
+
+
+def _bypass_cache(context: RepairContext) -> list[Candidate]:
+    code, statement = context.code, context.statement
+    cache = unsubscripted(assignment(statement)[0])
+    need(is_variable(cache))
+    tests = [s for s in code.scope(statement).body if isinstance(s, ast.If) and not s.orelse]
+    guard = need([s for s in tests if reads(s.test, spelled(cache))])[0]
+    if code.holds(guard, statement):
+        edits = code.unwrap(guard)
+    else:
+        need(len(guard.body) == 1 and isinstance(guard.body[0], ast.Return))
+        edits = code.delete(guard)
+    return [Candidate(f"compute `{spelled(cache)}` in every call", edits, same_forward=True)]
+
+
+def drop_flag_of_source(context: RepairContext) -> list[Candidate]:
+    return drop_flag_at(context.code, context.one("leaf"))

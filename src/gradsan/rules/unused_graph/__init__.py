@@ -1,0 +1,5 @@
+from gradsan.findings.rule import Rule
+
+RULE = Rule(
+    "unused-graph", precedence=200, kinds=("forward", "statement", "shared"), preserves_results=True
+)

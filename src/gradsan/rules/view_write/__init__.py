@@ -1,0 +1,3 @@
+from gradsan.findings.rule import Rule
+
+RULE = Rule("view-write", precedence=40, kinds=("write", "detach"))
