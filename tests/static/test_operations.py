@@ -17,7 +17,7 @@ def index():
 
 OTHER_ARGUMENTS = {
     **dict.fromkeys(["softmax", "log_softmax", "logsumexp", "cumprod", "cumsum", "pow"], (1,)),
-    **dict.fromkeys(["clamp", "clip", "clamp_min", "clamp_max"], (0.5,)),
+    **dict.fromkeys(["clamp", "clamp_min", "clamp_max"], (0.5,)),
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from gradsan.findings.model import Location
+from gradsan.semantics import operations as ops
 from gradsan.source.files import Source
 from gradsan.source.syntax import Function, statements, unsubscripted
 
@@ -201,7 +202,7 @@ class Code:
     def switch(self, node: ast.AST) -> ast.With | None:
         """The `with` of its own function that has gradients off at `node`."""
         blocks = (n for n in self.around(node) if isinstance(n, ast.With))
-        off = ("no_grad", "inference_mode")
+        off = ops.SWITCHES - {"set_grad_enabled"}  # That one may be given True.
         return next((b for b in blocks if any(calls(item, *off) for item in b.items)), None)
 
     def imports(self, node: ast.AST, name: str) -> bool:

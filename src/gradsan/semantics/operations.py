@@ -1,131 +1,170 @@
-"""What torch's operations keep for backward. The tests hold these tables against torch itself.
+"""The one table of what torch's operations do. The tests hold it against torch itself.
 
-An operation that is in no table has an unknown result.
+Each operation stands in one row, after its traits, under the name that `plain` gives it. The sets
+at the end say what the traits mean. Of an operation that is in no row, nothing is known.
 """
 
+import re
+from functools import lru_cache
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+_TABLE = """
+saves-result: expm1 logsumexp tan
+saves-result tame elementwise: exp relu sigmoid tanh
+saves-result pole-at-0: reciprocal rsqrt
+saves-result pole-at-0 elementwise: sqrt
+saves-result elementwise: log_softmax softmax
+saves-input: acosh asinh atan clamp_max clamp_min cosh cumprod elu erf hardtanh log1p logsigmoid
+    mish norm prod relu6 selu sinh softplus std var
+saves-input loss: huber_loss smooth_l1_loss
+saves-input loss tame: mse_loss
+saves-input tame: gelu leaky_relu silu
+saves-input pole-at-0: log10 log2
+saves-input pole-at-0 elementwise: log
+saves-input pole-at-1: acos asin atanh
+saves-input elementwise: abs clamp cos pow sin square
+product scale tame elementwise: mul
+product tame: bmm conv1d conv2d conv3d dot linear matmul mm mv outer
+saves-other: adaptive_max_pool2d amax amin atan2 avg_pool1d avg_pool2d cdist cholesky cholesky_solve
+    conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity cross det eigvalsh einsum
+    glu grid_sample group_norm gumbel_softmax index_add instance_norm inv inverse logaddexp logdet
+    matrix_exp matrix_norm max_pool1d max_pool2d max_pool3d maximum minimum normalize
+    pairwise_distance prelu rnn scaled_dot_product_attention scatter scatter_add solve vector_norm
+saves-other scale elementwise: div
+saves-other lookup: gather index_select
+saves-other lookup tame: embedding
+saves-other mask: nan_to_num
+saves-other mask elementwise: masked_fill where
+saves-other loss: binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss
+    cross_entropy ctc_loss gaussian_nll_loss kl_div l1_loss margin_ranking_loss poisson_nll_loss
+    triplet_margin_loss
+saves-other loss tame: nll_loss
+saves-other tame: batch_norm layer_norm
+saves-other indices: max median min sort topk
+may-save: adaptive_avg_pool1d adaptive_avg_pool2d cumsum diag diag_embed diff dropout dropout2d flip
+    interpolate lerp pad pixel_shuffle repeat repeat_interleave roll tile trace tril triu
+may-save sum update accumulate elementwise: add
+may-save sum update elementwise: sub
+may-save update: addcdiv addcmul
+may-save scale elementwise: neg
+may-save move: contiguous hstack mean stack sum vstack
+may-save move accumulate: cat
+may-save move elementwise: clone
+may-save move reshape: flatten reshape
+may-save move template: reshape_as
+may-save tame: addmm
+may-save fill: copy
+may-save fill clear: fill zero
+flat: ceil floor round sign trunc
+discrete: all any argmax argmin argsort bincount bool bucketize byte count_nonzero eq ge gt int
+    isfinite isinf isnan le logical_and logical_not logical_or long lt multinomial ne nonzero
+    one_hot searchsorted short
+detach: data detach
+escape: item numpy tolist
+constructor: DoubleTensor FloatTensor from_numpy LongTensor Tensor
+constructor copy: new_tensor tensor
+copy: as_tensor asarray deepcopy
+move: alias
+move accumulate: setitem
+move view: diagonal expand movedim mT narrow permute select transpose unflatten
+move view elementwise: squeeze t T unsqueeze
+move view reshape: view
+move view template: expand_as view_as
+move siblings: chunk split unbind
+lookup mask tame: index
+mask: index_put masked_select nansum
+loss: hinge_embedding_loss multi_margin_loss multilabel_margin_loss multilabel_soft_margin_loss
+    soft_margin_loss triplet_margin_with_distance_loss
+convert: bfloat16 cpu cuda double float half type xpu
+convert template: to type_as
+factory: arange empty eye full hann_window linspace logspace ones zeros
+factory like: empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like
+factory like random: rand_like randint_like randn_like
+factory random: rand randint randn randperm
+factory random fill: normal
+random fill: bernoulli exponential random uniform
+fill: fill_diagonal
+scatter: index_copy index_fill masked_scatter
+measure: data_ptr device dim dtype element_size get_device grad_fn has_names is_complex
+    is_contiguous is_cuda is_floating_point is_inference is_leaf is_same_size ndim ndimension
+    nelement numel shape size storage_offset stride
+hook: register_hook register_post_accumulate_grad_hook retain_grad
+switch: inference_mode no_grad set_grad_enabled
+"""
+ROWS = [[part.split() for part in row.split(":")] for row in re.split(r"\n(?=\S)", _TABLE.strip())]
+
+# Other names for the same call.
+_ALIASES = """
+    multiply=mul divide=div true_divide=div arccos=acos arcsin=asin sgn=sign clip=clamp concat=cat
+    concatenate=cat
+"""
+# And the names under which a running program shows an operation: operators, and autograd's nodes.
+_SPELLINGS = """
+    rsub=sub __rsub__=sub kaiming_uniform=uniform _foreach_zero=zero slice=narrow
+    __getitem__=index __setitem__=setitem copy_slices=setitem __float__=item __int__=item
+    __array__=numpy __deepcopy__=deepcopy unsafe_view=view reshape_alias=reshape unsafe_split=split
+    convolution=conv2d native_layer_norm=layer_norm native_batch_norm=batch_norm
+"""
+ALIASES = dict(pair.split("=") for pair in _ALIASES.split())
+_SYNONYMS = ALIASES | dict(pair.split("=") for pair in _SPELLINGS.split())
 
 
-SAVES_RESULT = _names(
-    "exp expm1 tanh sigmoid relu softmax log_softmax sqrt rsqrt reciprocal tan logsumexp"
-)
-SAVES_INPUT = _names(
-    """abs log log1p log2 log10 sin cos sinh cosh asin acos atan asinh acosh atanh erf square pow
-    clamp clip clamp_min clamp_max gelu silu mish softplus leaky_relu elu selu logsigmoid hardtanh
-    relu6 norm std var prod cumprod mse_loss smooth_l1_loss huber_loss"""
-)
-# Each operand is kept for the gradient of the others.
-PRODUCTS = _names("mul matmul mm bmm mv dot outer linear conv1d conv2d conv3d")
-# These keep something, though not surely an operand itself.
-SAVES_OTHER = _names(
-    """div einsum where masked_fill gather index_select scatter scatter_add index_add maximum
-    minimum amax amin max min median topk sort atan2 cross cdist
-    normalize cosine_similarity pairwise_distance layer_norm batch_norm group_norm instance_norm
-    embedding max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d adaptive_max_pool2d
-    conv_transpose1d conv_transpose2d conv_transpose3d scaled_dot_product_attention prelu glu
-    cross_entropy nll_loss l1_loss kl_div binary_cross_entropy binary_cross_entropy_with_logits
-    poisson_nll_loss gaussian_nll_loss triplet_margin_loss margin_ranking_loss
-    cosine_embedding_loss ctc_loss gumbel_softmax grid_sample cholesky cholesky_solve inverse inv
-    solve det logdet eigvalsh matrix_exp vector_norm matrix_norm nan_to_num logaddexp rnn"""
-)
-# These keep nothing, or only for some of their operands.
-MAY_SAVE_NOTHING = _names(
-    """add sub neg sum mean cat concat concatenate stack hstack vstack clone repeat tile flip roll
-    cumsum diff tril triu diag diag_embed trace pad interpolate adaptive_avg_pool1d
-    adaptive_avg_pool2d pixel_shuffle repeat_interleave dropout dropout2d copy fill zero
-    reshape flatten contiguous reshape_as lerp addmm addcmul addcdiv"""
-)
-VIEWS = _names(
-    """view view_as t T mT transpose permute squeeze unsqueeze expand expand_as narrow select
-    diagonal unflatten movedim"""
-)
-SIBLING_VIEWS = _names("chunk split unbind")
-# No gradient passes these. The first kind gives integers or booleans; the second, zero slopes.
-DISCRETE = _names(
-    """argmax argmin argsort long int bool byte short eq ne lt le gt ge isnan isinf isfinite any all
-    nonzero multinomial one_hot bincount bucketize searchsorted logical_and logical_or logical_not
-    count_nonzero"""
-)
-FLAT = _names("round floor ceil sign trunc")
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """The table's name for an operation, in any of its spellings, in place or not."""
+    name = name if name.endswith("__") else name.removesuffix("_")
+    return _SYNONYMS.get(name, name)
+
+
+def _having(trait: str) -> frozenset[str]:
+    return frozenset(name for traits, names in ROWS if trait in traits for name in names)
+
+
+# What it keeps for backward.
+SAVES_RESULT = _having("saves-result")
+SAVES_INPUT = _having("saves-input")
+PRODUCTS = _having("product")  # Each operand is kept for the gradient of the others.
+SAVES_OTHER = _having("saves-other")  # Something, though not surely an operand itself.
+MAY_SAVE_NOTHING = _having("may-save")  # Nothing, or only for some of its operands.
+
+# How it ends a gradient.
+FLAT = _having("flat")  # Its slope is zero.
+DISCRETE = _having("discrete")  # It gives integers or booleans.
+DETACHES = _having("detach")  # The same memory, without the history.
+ESCAPES = _having("escape")  # The values leave torch.
+CONSTRUCTORS = _having("constructor")  # It copies numbers out of its argument.
+COPIES = _having("copy")  # Given a tensor, it may return a copy with no history.
+
+# What it computes.
+SUMS = _having("sum")
+UPDATES = _having("update")  # It can add a step to a weight.
+SCALINGS = _having("scale")
+MOVES = _having("move")  # It only moves, repeats or adds up the elements.
+ACCUMULATIONS = _having("accumulate")  # It can gather the results of a loop.
+LOOKUPS = _having("lookup")  # It takes values from given positions.
+MASKS = _having("mask")  # It chooses by the data, so it can hide a NaN.
+LOSSES = _having("loss")
+TAME = _having("tame")  # Its gradient is finite if its inputs are.
+POLES_AT_ZERO = _having("pole-at-0")  # Its slope is infinite there.
+POLES_AT_ONE = _having("pole-at-1")  # And at -1.
+
+# What its result is.
+VIEWS = _having("view")
+SIBLING_VIEWS = _having("siblings")  # Several views, none of which may be written to.
+ELEMENTWISE = _having("elementwise")  # No fewer elements than any operand.
+RESHAPES = _having("reshape")
+WITH_INDICES = _having("indices")  # It may give positions beside its values.
+CONVERSIONS = _having("convert")  # It may return the tensor itself.
+TEMPLATED = _having("template")  # Its second tensor gives only a shape or a type.
+FACTORIES = _having("factory")
+LIKES = _having("like")  # Its tensor gives only a shape or a type.
+RANDOM = _having("random")
+FILLS = _having("fill")  # It exists to write in place.
+SCATTERS = _having("scatter")  # It replaces some of the elements.
+CLEARS = _having("clear")
+
+# Calls that compute nothing.
+MEASURES = _having("measure")  # It reads no values.
+HOOKS = _having("hook")  # It lets the program see a gradient.
+SWITCHES = _having("switch")  # It can turn autograd off.
+
 DIFFERENTIABLE = SAVES_RESULT | SAVES_INPUT | PRODUCTS | SAVES_OTHER | MAY_SAVE_NOTHING | FLAT
-
-# The result has at least as many elements as each operand.
-ELEMENTWISE = _names(
-    """add sub mul div neg pow square abs exp log sqrt tanh sigmoid relu sin cos clamp clone softmax
-    log_softmax where masked_fill squeeze unsqueeze t T"""
-)
-RESHAPES = _names("view reshape flatten")
-# Only the first operand gives values; the others give a shape or positions.
-FIRST_ONLY = _names("view_as expand_as reshape_as gather index_select") | VIEWS | {"reshape"}
-WITH_INDICES = _names("max min median topk sort")
-LOSSES = frozenset(name for name in DIFFERENTIABLE if name.endswith(("_loss", "entropy"))) | {
-    "binary_cross_entropy_with_logits",
-    "kl_div",
-}
-
-RANDOM_FACTORIES = _names("rand randn randint randperm normal rand_like randn_like randint_like")
-FACTORIES = RANDOM_FACTORIES | _names(
-    """zeros ones empty full eye arange linspace logspace zeros_like ones_like empty_like full_like
-    new_zeros new_ones new_empty new_full hann_window"""
-)
-# These copy numbers out of their argument, and drop its history.
-CONSTRUCTORS = _names("tensor Tensor FloatTensor DoubleTensor LongTensor from_numpy new_tensor")
-FILLS = _names("normal uniform bernoulli random exponential index_fill index_copy masked_scatter")
-MEASURES = _names(
-    """size dim numel nelement ndim shape device dtype is_cuda is_leaf grad_fn element_size stride
-    data_ptr is_floating_point is_contiguous"""
-)
-
-CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
-FLOATS = CASTS | {name: name for name in CASTS.values()}
-INTEGERS = _names("long int bool int8 int16 int32 int64 uint8 LongTensor IntTensor")
-
-# The layers of `torch.nn`, by the operation that each applies.
-LAYERS_WITH_WEIGHTS = {
-    "Linear": "linear",
-    "Embedding": "embedding",
-    "LayerNorm": "layer_norm",
-    "GroupNorm": "group_norm",
-    "PReLU": "prelu",
-    **{f"Conv{n}d": f"conv{n}d" for n in (1, 2, 3)},
-    **{f"ConvTranspose{n}d": f"conv_transpose{n}d" for n in (1, 2, 3)},
-    **{f"BatchNorm{n}d": "batch_norm" for n in (1, 2, 3)},
-    **dict.fromkeys(["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"], "rnn"),
-    **dict.fromkeys(
-        ["MultiheadAttention", "TransformerEncoderLayer", "TransformerDecoderLayer"],
-        "scaled_dot_product_attention",
-    ),
-}
-PLAIN_LAYERS = {
-    **{
-        name: name.lower()
-        for name in _names(
-            """ReLU ReLU6 Tanh Sigmoid Softmax GELU SiLU Mish Softplus ELU SELU Hardtanh Dropout
-            Dropout2d Flatten Unflatten Identity"""
-        )
-    },
-    **{f"MaxPool{n}d": f"max_pool{n}d" for n in (1, 2, 3)},
-    **{f"AvgPool{n}d": f"avg_pool{n}d" for n in (1, 2)},
-    **{f"AdaptiveAvgPool{n}d": f"adaptive_avg_pool{n}d" for n in (1, 2)},
-    "LeakyReLU": "leaky_relu",
-    "LogSoftmax": "log_softmax",
-    "Upsample": "interpolate",
-    "PixelShuffle": "pixel_shuffle",
-    "MSELoss": "mse_loss",
-    "L1Loss": "l1_loss",
-    "SmoothL1Loss": "smooth_l1_loss",
-    "HuberLoss": "huber_loss",
-    "CrossEntropyLoss": "cross_entropy",
-    "NLLLoss": "nll_loss",
-    "KLDivLoss": "kl_div",
-    "BCELoss": "binary_cross_entropy",
-    "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
-    "TripletMarginLoss": "triplet_margin_loss",
-}
-# Where `inplace` stands among a layer's arguments. In its function, the tensor comes first.
-INPLACE_POSITION = {
-    **dict.fromkeys(["relu", "relu6", "silu", "mish", "selu"], 0),
-    **dict.fromkeys(["leaky_relu", "elu", "dropout", "dropout2d"], 1),
-}

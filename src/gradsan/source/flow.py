@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
 
+from gradsan.semantics import operations as ops
 from gradsan.source.sites import Place, Site
 from gradsan.source.syntax import (
     Function,
@@ -25,9 +26,9 @@ from gradsan.source.syntax import (
 
 _FURTHEST = 500  # Statements of one function through which a value is followed.
 _START = attrgetter("lineno", "col_offset")
-_OFTEN_THE_SAME_TENSOR = frozenset({"to", "cpu", "cuda", "contiguous", "float"})
-_NOT_THE_VALUES = frozenset({"shape", "size", "dtype", "device", "ndim", "len"})
-_NOT_THE_HISTORY = _NOT_THE_VALUES | {"detach", "data", "item", "tolist", "argmax", "sample"}
+_OFTEN_THE_SAME_TENSOR = ops.CONVERSIONS | {"contiguous"}
+_NOT_THE_VALUES = ops.MEASURES | {"len"}
+_NOT_THE_HISTORY = _NOT_THE_VALUES | ops.DETACHES | ops.ESCAPES | ops.DISCRETE | {"sample"}
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator
 
+from gradsan.semantics import operations as ops
 from gradsan.source.sites import Place, Site
 from gradsan.source.syntax import (
     Function,
@@ -18,7 +19,6 @@ from gradsan.source.syntax import (
 )
 from gradsan.source.texts import Texts
 
-_SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled")
 _LIBRARIES = frozenset({"torch", "nn", "F", "np", "numpy", "math", "copy", "autograd"})
 
 
@@ -68,7 +68,7 @@ def gradient_switch(site: Site) -> Place | None:
             elif isinstance(node, Function):
                 candidates = node.decorator_list
             for candidate in candidates:
-                if called(candidate) in _SWITCHES:
+                if called(candidate) in ops.SWITCHES:
                     return call.place.at(candidate)
     return None
 

@@ -18,12 +18,11 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipe, RepairContext
 from gradsan.repair.editor import Editor, atom
+from gradsan.semantics import layers
+from gradsan.semantics import operations as ops
 
-_EXITS = ("item", "detach", "numpy", "tolist")
-_ENTRIES = (
-    "tensor", "as_tensor", "from_numpy", "Tensor", "FloatTensor", "DoubleTensor", "Variable",
-    "new_tensor",
-)  # fmt: skip
+_EXITS = ops.ESCAPES | {"detach"}
+_ENTRIES = (ops.CONSTRUCTORS - layers.INTEGERS) | {"as_tensor", "Variable"}
 _NUMPY = ("np", "numpy")
 _IN_TORCH = {
     "power": "pow",

@@ -17,6 +17,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.semantics import operations as ops
 from gradsan.source.syntax import unsubscripted
 
 _SYMBOLS = {
@@ -24,10 +25,7 @@ _SYMBOLS = {
     ast.Mod: "%", ast.FloorDiv: "//",
 }  # fmt: skip
 _LIBRARIES = ("torch", "F", "nn.functional", "torch.nn.functional")
-_NO_OTHER_FORM = (
-    "zero_", "fill_", "copy_", "normal_", "uniform_", "random_", "fill_diagonal_", "detach_",
-    "requires_grad_", "bernoulli_", "set_",
-)  # fmt: skip
+_NO_OTHER_FORM = ops.FILLS | {"detach", "requires_grad", "set"}
 
 
 def same_forward(description: str, edits: list[Edit]) -> list[Candidate]:
@@ -50,7 +48,7 @@ def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
     call, name = shaped(call, ast.Call), called(call)
     if flag := keyword(call, "inplace"):
         return f"{code.text(call.func)}({code.arguments(call, flag)})", need(call.args)[0]
-    need(name.endswith("_") and name not in _NO_OTHER_FORM)
+    need(name.endswith("_") and name[:-1] not in _NO_OTHER_FORM)
     owner, name = receiver(call), name[:-1].replace("resize", "reshape")
     text, target = code.text(owner), owner
     if spelled(owner) in _LIBRARIES:

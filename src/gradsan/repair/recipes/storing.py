@@ -16,11 +16,13 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, Recipe, RepairContext
+from gradsan.semantics import layers
+from gradsan.semantics import operations as ops
 from gradsan.source.syntax import unsubscripted
 
-_PLAIN = ("item", "tolist", "detach", "numpy", "float", "int", "str", "len", "bool", "time")
+_PLAIN = ops.ESCAPES | {"detach", "float", "int", "str", "len", "bool", "time"}
 _KEYED = ("insert", "setdefault")
-_SAME_VALUE = ("cpu", "clone", "to")
+_SAME_VALUE = (ops.CONVERSIONS - set(layers.CASTS) - {"type"}) | {"clone"}
 
 
 def _stored(statement: ast.stmt) -> ast.expr:

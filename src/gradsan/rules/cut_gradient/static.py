@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from gradsan.findings.model import Fix, Severity
-from gradsan.semantics.operations import CONSTRUCTORS
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import NEARBY, Backward, Facts, after, before, implies
 from gradsan.static.flow.values import (
     Moment,
@@ -179,7 +179,9 @@ def _check_terms(facts: Facts, report: Reporter, backward: Backward, previous: i
     elsewhere = ancestry([term for term in live if term.grad and not term.leaf], all_inputs)
     found = []
     for term in terms:
-        rewrapped = term.leaf and not term.leaf.parameter and term.op in (*CONSTRUCTORS, "Variable")
+        rewrapped = (
+            term.leaf and not term.leaf.parameter and term.op in (*ops.CONSTRUCTORS, "Variable")
+        )
         if term.grad is False or rewrapped:
             cuts = [cut for cut in _cuts([term]) if cut.cut != "freeze"]
             behind = ancestry(cuts, all_inputs)
@@ -252,7 +254,7 @@ def _check_hidden_writes(facts: Facts, report: Reporter, reached: set[Tensor | N
     stepped = {leaf for step in facts.steps for leaf in step.leaves} - facts.assigned - reached
     for write in facts.writes if stepped else ():
         target = write.base_before
-        if target.op in ("detach", "data"):
+        if target.op in ops.DETACHES:
             target = target.inputs[0]
         elif write.mode.enabled is not False:
             continue

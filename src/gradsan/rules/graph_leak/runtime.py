@@ -19,6 +19,7 @@ from gradsan.runtime.queries import graph_picture, retained
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage, leaves_above
 from gradsan.runtime.queries.retained import RetainedGraphs
+from gradsan.semantics import operations
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place, Site
 
@@ -33,7 +34,6 @@ _SHARED = (
     "this line also serves training, so leave it: put the call that does not train under "
     "`with torch.no_grad():`"
 )
-_ACCUMULATIONS = ("add", "add_", "cat", "__setitem__")
 
 
 class _Growth:
@@ -178,7 +178,11 @@ class Piles(RuntimeCheck):
         in_a_model = code and local and code.co_name == "forward"
         if not ops or in_a_model or any(op.site and op.site.reached for op in ops):
             return False
-        if hoard.is_chain and ops[0].name in _ACCUMULATIONS and retained.previous_link(log, ops[0]):
+        if (
+            hoard.is_chain
+            and ops[0].does in operations.ACCUMULATIONS
+            and retained.previous_link(log, ops[0])
+        ):
             while link := retained.previous_link(log, ops[0]):
                 ops.insert(0, link)
             ops = [max(log.inputs(op), key=lambda parent: parent.tick) for op in ops[1:]]

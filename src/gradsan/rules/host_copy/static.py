@@ -1,6 +1,6 @@
 """A tensor is made on the host and copied to the device in every pass."""
 
-from gradsan.semantics.operations import FACTORIES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts, repeats
 from gradsan.static.reporter import Reporter
 
@@ -11,7 +11,7 @@ def check(facts: Facts, report: Reporter) -> None:
             continue
         made = node.inputs[0]
         if (
-            made.op in FACTORIES
+            made.op in ops.FACTORIES
             and made.device == "cpu"
             and made.when.context.laps == node.when.context.laps
         ):

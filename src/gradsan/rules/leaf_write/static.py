@@ -1,6 +1,6 @@
 """A write in place to a leaf that requires grad, while autograd is recording."""
 
-from gradsan.semantics.operations import FACTORIES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts, Write
 from gradsan.static.reporter import Reporter
 
@@ -28,7 +28,7 @@ def _report(facts: Facts, report: Reporter, write: Write) -> None:
             help="drop `requires_grad`: the values written into it bring their own history",
             seen=write.when,
             fix=report.without_keyword(leaf.when.at, "requires_grad")
-            if leaf.op in FACTORIES
+            if leaf.op in ops.FACTORIES
             else None,
         )
         return

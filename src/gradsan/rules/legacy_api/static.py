@@ -3,11 +3,9 @@
 import ast
 
 from gradsan.findings.model import Fix
-from gradsan.semantics.operations import FACTORIES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts, Touch, Write
 from gradsan.static.reporter import Reporter
-
-_UPDATES = {"add", "sub", "addcdiv"}
 
 
 def check(facts: Facts, report: Reporter) -> None:
@@ -31,7 +29,7 @@ def check(facts: Facts, report: Reporter) -> None:
                 fix=_unwrap(report, use),
             )
     for write in facts.writes:
-        if write.op in _UPDATES and write.tensor.untracked and _names_data(write):
+        if write.op in ops.UPDATES and write.tensor.untracked and _names_data(write):
             report.add(
                 "note",
                 "an update through `.data` hides from autograd's check for overwritten values",
@@ -65,7 +63,7 @@ def _unwrap(report: Reporter, use: Touch) -> Fix | None:
         inner, ast.Name | ast.Call | ast.Attribute | ast.Subscript
     ):
         return None
-    fresh = use.node.when.at is inner and use.node.op in (*FACTORIES, "tensor", "from_numpy")
+    fresh = use.node.when.at is inner and use.node.op in (*ops.FACTORIES, "tensor", "from_numpy")
     safe = fresh and use.node.grad is False and "requires_grad" not in use.node.constants
     if use.node.grad:
         return None

@@ -2,6 +2,7 @@
 
 import ast
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts, Touch, after, before, between, together
 from gradsan.static.flow.values import Holder, Moment, Node, ancestry, certain_inputs
 from gradsan.static.reporter import Reporter
@@ -44,7 +45,7 @@ def _check_read(facts: Facts, report: Reporter, read: Touch) -> None:
 def _is_rebound_update(facts: Facts, node: Node) -> bool:
     """Whether `node` is `w - lr * w.grad`, bound to the name that the leaf `w` had."""
     leaf = next((source for source in node.inputs if source.leaf and source.grad), None)
-    if leaf is None or leaf.leaf is None or node.op not in ("add", "sub") or not node.bindings:
+    if leaf is None or leaf.leaf is None or node.op not in ops.SUMS or not node.bindings:
         return False
     near = ancestry([node], lambda n: n.inputs if n.when.statement is node.when.statement else ())
     reads = before(facts.grad_reads, node.when)

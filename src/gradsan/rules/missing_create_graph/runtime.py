@@ -2,11 +2,12 @@
 
 from gradsan.runtime.check import RuntimeCheck
 from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import GRAD
 from gradsan.runtime.queries.evidence import at
-from gradsan.runtime.queries.lineage import FLAT, GRAD, SUMS
+from gradsan.semantics import operations
 
 RULE = "missing-create-graph"
-_STOPS = FLAT | {"detach", "data", "item"}
+_STOPS = operations.FLAT | operations.DETACHES | operations.ESCAPES
 
 
 class MissingCreateGraph(RuntimeCheck):
@@ -16,7 +17,11 @@ class MissingCreateGraph(RuntimeCheck):
         lineage = backward.lineage
         if lineage is None or not backward.record.accumulates:
             return
-        steps = [op for op in lineage.parents if op.name in SUMS and op.gradient and op.reached]
+        steps = [
+            op
+            for op in lineage.parents
+            if op.does in operations.SUMS and op.gradient and op.reached
+        ]
         for step in steps[:20]:
             # `w - lr * g`: at most a few scalings lie between the gradient and the sum.
             near = lineage.parents[step]
@@ -24,7 +29,7 @@ class MissingCreateGraph(RuntimeCheck):
                 near = near + [
                     p
                     for op in near
-                    if not op.grad_out and op.name not in _STOPS
+                    if not op.grad_out and op.does not in _STOPS
                     for p in lineage.parents.get(op, ())
                 ]
             taken = next((op for op in near if op.name == GRAD and not op.grad_out), None)

@@ -1,5 +1,6 @@
 """The result of `autograd.grad` feeds a later loss, which cannot see through it."""
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.values import all_inputs, ancestry
 from gradsan.static.reporter import Reporter
@@ -11,14 +12,14 @@ def check(facts: Facts, report: Reporter) -> None:
     for backward in facts.backwards:
         # A gradient that is then detached, or reduced to its sign, was meant as a constant.
         smooth = ancestry(
-            backward.roots, lambda n: () if n.cut or n.op == "sign" else all_inputs(n)
+            backward.roots, lambda n: () if n.cut or n.op in ops.FLAT else all_inputs(n)
         )
         for node, user in smooth.items() if backward.accumulates else ():
             if node.cut != "autograd.grad":
                 continue
             while user and user.grad is False:
                 user = smooth[user]
-            if user and user.op in ("add", "sub"):  # A step, not a weight on a term.
+            if user and user.op in ops.SUMS:  # A step, not a weight on a term.
                 report.add(
                     "note",
                     "these gradients feed a later loss, which takes them as constants",

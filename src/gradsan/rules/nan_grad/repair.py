@@ -4,8 +4,7 @@ import ast
 
 from gradsan.repair.code import called, need, receiver, shaped, spelled
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-
-_AT_ZERO = ("sqrt", "rsqrt", "log", "log2", "log10", "pow")
+from gradsan.semantics import operations as ops
 
 
 def avoid_singularity(context: RepairContext) -> list[Candidate]:
@@ -16,12 +15,12 @@ def avoid_singularity(context: RepairContext) -> list[Candidate]:
     else:
         name, owner = called(node), receiver(node)
         argument = need(shaped(node, ast.Call).args)[0] if spelled(owner) == "torch" else owner
-    if name in _AT_ZERO:
+    if name in ops.POLES_AT_ZERO or name == "pow":
         form = "{} + {}" if code.parent(argument) is node and called(node) else "({} + {})"
         text = code.text(argument) if isinstance(argument, ast.BinOp) else code.operand(argument)
         texts = {margin: form.format(text, margin) for margin in ("1e-8", "1e-12")}
     else:
-        need(name in ("acos", "asin", "atanh", "arccos", "arcsin"))
+        need(ops.plain(name) in ops.POLES_AT_ONE)
         inner = argument
         if called(inner) == "clamp" and spelled(receiver(inner)) != "torch":
             ends = [spelled(end).removesuffix(".0") for end in shaped(inner, ast.Call).args]

@@ -19,6 +19,7 @@ from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import RECORD_ALL, Evidence, at, doubts
+from gradsan.semantics import operations
 from gradsan.torch_internals import Node
 
 RULE = "nan-grad"
@@ -50,21 +51,7 @@ _SINGULAR = {
     "reciprocal": ("it is infinite at 0", _EPSILON),
     "exp": ("it overflows", "clamp its argument, or use `logsumexp` or `softplus`"),
 }
-# These only move gradients around. The second kind is looked at too, when looking closely.
-_INERT = frozenset(
-    {"add", "sub", "rsub", "neg", "sum", "mean", "view", "unsafe_view", "reshape_alias", "t"}
-    | {"transpose", "permute", "expand", "squeeze", "unsqueeze", "select", "slice", "cat", "stack"}
-    | {"unbind", "split", "unsafe_split", "clone", "alias", "copy_slices"}
-)
-_TAME = frozenset(
-    {"mul", "mm", "addmm", "bmm", "convolution", "relu", "leaky_relu", "gelu", "silu", "tanh"}
-    | {"sigmoid", "embedding", "index", "native_layer_norm", "native_batch_norm", "exp"}
-    | {"mse_loss", "nll_loss"}
-)
-# These choose by the data, so they can keep a bad value out of the loss in any step.
-_MASKS = frozenset(
-    {"where", "index", "index_put", "masked_fill", "masked_select", "nansum", "nan_to_num"}
-)
+_INERT = operations.MOVES | operations.SUMS | {"neg"}  # These only move gradients around.
 
 
 def _is_bad(tensor: Tensor | None) -> bool:
@@ -147,10 +134,12 @@ class NanGradients(RuntimeCheck):
         closely = first or bad_loss or self._pending
         masked: set[int] = set()
         for number, node in walk.nodes.items():
-            name = graph.operation(node)
-            if number in masked or (name in _MASKS and (affordable or self.evidence.record_all)):
+            name = graph.does(node)
+            if number in masked or (
+                name in operations.MASKS and (affordable or self.evidence.record_all)
+            ):
                 masked.update(walk.inputs[number])
-            tame = name in _TAME or (name == "pow" and not _is_singular(node))
+            tame = name in operations.TAME or (name == "pow" and not _is_singular(node))
             if name not in _INERT and (closely or not tame or number in masked):
                 self._watch(backward, trace, number)
 
@@ -353,7 +342,7 @@ def _gives_bad(node: Node) -> bool:
     values = [internals.for_arithmetic(t) for t in graph.held(node) if internals.has_values(t)]
     if not values:
         return False
-    if name.startswith("log") or name in ("acos", "asin", "atanh", "acosh"):
+    if name.startswith("log") or name in operations.POLES_AT_ONE or name == "acosh":
         return _is_bad(getattr(torch, name)(values[0]))
     if name == "div":
         return bool((values[0] == 0).any()) or any(map(_is_bad, values))
@@ -365,6 +354,6 @@ def _mask_above(walk: graph.Walk, number: int) -> int | None:
         number = walk.consumers.get(number, -1)
         if number < 0:
             return None
-        if graph.operation(walk.nodes[number]) in _MASKS:
+        if graph.operation(walk.nodes[number]) in operations.MASKS:
             return number
     return None

@@ -3,11 +3,11 @@
 import math
 import operator
 
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.values import Node, ancestry
 from gradsan.static.reporter import Reporter
 
-_SINGULAR = {"sqrt", "rsqrt", "log", "reciprocal"}
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": math.pow}
 
 
@@ -19,7 +19,7 @@ def check(facts: Facts, report: Reporter) -> None:
             report.add(
                 "warning"
                 if any(node in b.certain for b in facts.reaching.get(node, ()))
-                and singular.op != "log"
+                and not singular.op.startswith("log")
                 else "note",
                 f"`where` hides the bad values of `{report.text(singular.when.at)}`, "
                 "but not its gradient there, which is NaN",
@@ -38,7 +38,7 @@ def check(facts: Facts, report: Reporter) -> None:
                 help="add a small constant under the root, or use `torch.cdist`",
                 seen=node.when,
             )
-        if node.op in ("acos", "asin") and source.op in ("clamp", "clip") and 1 in source.constants:
+        if node.op in ops.POLES_AT_ONE and source.op == "clamp" and 1 in source.constants:
             report.add(
                 "note",
                 f"the slope of `{node.op}` is infinite at 1, which this clamp lets through",
@@ -67,7 +67,7 @@ def _guarded(where: Node) -> Node | None:
     tested = test.inputs[0]
     newer = ancestry(where.inputs[1:], lambda n: n.inputs if n.when.time > tested.when.time else ())
     for node in newer:
-        position = 0 if node.op in _SINGULAR else 1 if node.op == "div" else None
+        position = 0 if node.op in ops.POLES_AT_ZERO else 1 if node.op == "div" else None
         if node.grad and node is not tested and position is not None:
             operands = node.inputs[position:] if node.when.time > tested.when.time else ()
             if operands and _value(operands[0], tested, limits[0]) == 0:

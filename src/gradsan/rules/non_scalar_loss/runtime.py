@@ -14,7 +14,7 @@ def diagnose(crash: Crash) -> Finding | None:
     loss = next((root for root in crash.roots if root.numel() != 1), None)
     made = None if loss is None else log.producer(loss)
     # A scalar added to a vector is not where the vector came from; nor is a framework's scaling.
-    while made and (made.name in ("add", "add_") or not made.own):
+    while made and (made.does == "add" or not made.own):
         parents = log.inputs(made)
         wide = [parent for parent in parents if parent.shape == made.shape]
         if len(wide) != 1 or (made.own and len(parents) < 2):

@@ -13,12 +13,11 @@ from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at, doubts
+from gradsan.semantics import operations
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place, Site
 
 RULE = "stale-graph"
-_ADDS = ("add", "add_")
-_SCALINGS = ("mul", "mul_", "div", "div_")
 
 
 @dataclass
@@ -235,14 +234,14 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
 
 def _is_total(crash: Crash, seam: Seam) -> bool:
     """A scalar sum that goes into the loss as it is. One that the loss computes with is state."""
-    if seam.made.name not in _ADDS or seam.made.shape:
+    if seam.made.does != "add" or seam.made.shape:
         return False
-    earlier, number, allowed = seam.producer, seam.consumer, {*_ADDS}
+    earlier, number, allowed = seam.producer, seam.consumer, {"add"}
     while number > earlier:  # Up to the root. Numbers from several threads could form a circle.
-        if (op := crash.op_of(number)) and op.name not in allowed:
+        if (op := crash.op_of(number)) and op.does not in allowed:
             return False
         earlier, number = number, crash.walk.consumers.get(number, -1)
-        allowed = {*_ADDS, *_SCALINGS}
+        allowed = {"add", *operations.SCALINGS}
     return True
 
 

@@ -9,6 +9,7 @@ from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage
+from gradsan.semantics import operations
 
 RULE = "uncleared-grad"
 
@@ -71,7 +72,7 @@ class UnclearedGradients(RuntimeCheck):
             return False
         # Two supervised losses may both be meant for a shared trunk. An adversary's loss is not:
         # it is a bare score, or the adversary's output comes back in this layer's own loss.
-        supervised = record.root and record.root.name.endswith(("_loss", "entropy", "with_logits"))
+        supervised = record.root and record.root.does in operations.LOSSES
         ancestors = Lineage(self.evidence.log, own.root).parents if own.root else ()
         return not supervised or any(x.stepper in others for op in ancestors for x in op.leaves)
 

@@ -1,6 +1,6 @@
 """A step applies a gradient that was applied before, or that was left by another model's loss."""
 
-from gradsan.semantics.operations import LOSSES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Backward, Clear, Facts, Step, before, between, implies
 from gradsan.static.flow.values import Tensor
 from gradsan.static.reporter import Reporter
@@ -39,7 +39,7 @@ def _tests(step: Step | Backward) -> set[object]:
 
 def _is_second_task(first: Backward, its_step: Step, last: Backward) -> bool:
     """An adversary's loss is a bare score, or its output comes back in the other's loss."""
-    supervised = all(root.op in LOSSES for root in first.roots)
+    supervised = all(root.op in ops.LOSSES for root in first.roots)
     return supervised and not any(node.leaf in its_step.leaves for node in last.sources)
 
 

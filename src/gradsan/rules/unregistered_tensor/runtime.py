@@ -18,12 +18,12 @@ from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage
+from gradsan.semantics import operations
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
 RULE = "unregistered-tensor"
 _MISMATCHES = ("dtype", "scalar type", "device", "should be the same", "same type", "but found")
-_RANDOM = ("rand", "normal", "uniform", "bernoulli")
 
 
 def _plain_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
@@ -118,7 +118,7 @@ class UnsavedTensors(RuntimeCheck):
                 if not saved or not made or checksums.checksum(tensor) in saved:
                     continue
                 # Else the difference comes from the constructor's arguments, and is meant.
-                random = any(op.name.startswith(_RANDOM) for op in Lineage(log, made).parents)
+                random = any(op.does in operations.RANDOM for op in Lineage(log, made).parents)
                 initial = made.site and any(c.code.co_name == "__init__" for c in made.site.calls)
                 if initial and (random or len(stores) > 1):
                     self._suspect(part, name, made, stores, site)

@@ -3,7 +3,7 @@
 import ast
 
 from gradsan.findings.model import Fix, Severity
-from gradsan.semantics.operations import FACTORIES, PRODUCTS, RANDOM_FACTORIES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow import modules
 from gradsan.static.flow.facts import Attribute, Facts
 from gradsan.static.flow.values import Moment, Node, Tensor, ancestry
@@ -24,7 +24,7 @@ def check(facts: Facts, report: Reporter) -> None:
         ):
             continue
         origins = [
-            n for n in ancestry([node], lambda n: n.inputs) if n.op in (*FACTORIES, "tensor")
+            n for n in ancestry([node], lambda n: n.inputs) if n.op in (*ops.FACTORIES, "tensor")
         ]
         name = f"self.{attribute.name}"
         if clash := _clash(facts, attribute, node):
@@ -53,7 +53,7 @@ def _clash(facts: Facts, attribute: Attribute, node: Node) -> Node | None:
         dtypes, devices = (
             {getattr(n, key) for n in user.inputs} - {None} for key in ("dtype", "device")
         )
-        product = user.op in PRODUCTS and user.op not in ("mul", "outer")
+        product = user.op in ops.PRODUCTS and user.op not in ("mul", "outer")
         if product and not user.when.context.indirect and len(dtypes) > 1:
             return user
         if len(devices) > 1 and (
@@ -65,7 +65,7 @@ def _clash(facts: Facts, attribute: Attribute, node: Node) -> Node | None:
 
 def _reload(facts: Facts, attribute: Attribute, origins: list[Node]) -> Moment | None:
     """Where a second object of this class loads what the first one saved."""
-    if not any(n.op in RANDOM_FACTORIES and "generator" not in n.constants for n in origins):
+    if not any(n.op in ops.RANDOM and "generator" not in n.constants for n in origins):
         return None
     if facts.seeds > 1 or attribute.node not in facts.users:
         return None

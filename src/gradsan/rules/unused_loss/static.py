@@ -1,6 +1,6 @@
 """A loss is computed in a training step, and backward is called on something else."""
 
-from gradsan.semantics.operations import LOSSES
+from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.values import Node
 from gradsan.static.reporter import Reporter
@@ -11,7 +11,7 @@ def check(facts: Facts, report: Reporter) -> None:
     losses = [
         node
         for node in facts.nodes
-        if node.grad and (node.op in LOSSES or _extends_a_loss(facts, node, roots))
+        if node.grad and (node.op in ops.LOSSES or _extends_a_loss(facts, node, roots))
     ]
     if not losses or not facts.backwards or facts.cut_short:
         return

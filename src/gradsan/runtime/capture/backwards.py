@@ -14,10 +14,10 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.capture.recorder import tensors_in
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import BackwardRecord, Op
+from gradsan.runtime.facts.records import GRAD, BackwardRecord, Op
 from gradsan.runtime.facts.steps import Steps
 from gradsan.runtime.queries.evidence import Evidence
-from gradsan.runtime.queries.lineage import GRAD, Lineage
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source.sites import Site
 
 _LINEAGES = 6

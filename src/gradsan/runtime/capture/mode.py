@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode, handle_torch_function
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.new_lines import TRACES, gettrace
 from gradsan.runtime.capture.recorder import LIGHT
+from gradsan.semantics import operations
 from gradsan.source.sites import RELAY
 
 if TYPE_CHECKING:
@@ -23,35 +24,8 @@ _RECORDED_GETTERS = {"data": "data", "grad": ".grad"} | {
     name: name for name in ("T", "mT", "H", "mH", "real", "imag")
 }
 # These read no values and make no tensors; backward passes are seen at the engine instead.
-_PASSIVE = frozenset(
-    [
-        "size",
-        "dim",
-        "ndimension",
-        "numel",
-        "nelement",
-        "stride",
-        "storage_offset",
-        "element_size",
-        "is_contiguous",
-        "__len__",
-        "is_floating_point",
-        "is_complex",
-        "is_inference",
-        "get_device",
-        "data_ptr",
-        "untyped_storage",
-        "storage",
-        "__hash__",
-        "__dir__",
-        "__index__",
-        "device",
-        "backward",
-        "grad",
-        "has_names",
-        "is_same_size",
-    ]
-)
+_PASSIVE = operations.MEASURES | {"untyped_storage", "storage", "backward", "grad"}
+_PASSIVE |= {"__len__", "__hash__", "__dir__", "__index__"}
 _MOST_CACHED = 20_000
 _relay = (lambda function, args, kwargs: function(*args, **kwargs)).__code__.replace(co_name=RELAY)
 

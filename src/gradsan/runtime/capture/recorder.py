@@ -26,21 +26,17 @@ from gradsan.runtime.facts.records import (
 from gradsan.runtime.facts.registry import Registry
 from gradsan.runtime.facts.totals import Totals
 from gradsan.runtime.facts.variables import variables
+from gradsan.semantics import operations
 from gradsan.source.sites import Site, Sites
 
-ESCAPES = frozenset({"item", "tolist", "numpy", "__array__", "__float__", "__int__"})
 LIGHT = frozenset({".grad", internals.GRAD_SWITCH})
-_ALIASING = frozenset({"data", "numpy", "__array__"})
-_TAPS = frozenset({"register_hook", "retain_grad", "register_post_accumulate_grad_hook"})
 # Of these functions' arguments only some give values; the others give a shape or a type.
 _CARRIERS = {
-    **{f"{stem}_like": slice(0) for stem in ("zeros", "ones", "empty", "full", "rand", "randn")},
-    **{f"new_{stem}": slice(0) for stem in ("zeros", "ones", "empty", "full")},
-    **dict.fromkeys(("to", "type_as", "view_as", "expand_as", "reshape_as"), slice(1)),
+    **dict.fromkeys(operations.LIKES, slice(0)),
+    **dict.fromkeys(operations.TEMPLATED, slice(1)),
     "new_tensor": slice(1, None),
 }
-_MOVES = frozenset({"to", "cuda", "xpu"})
-_EXITS = ESCAPES | _ALIASING | _MOVES
+_EXITS = operations.ESCAPES | operations.CONVERSIONS | {"data"}
 _WRITES_KEPT = 8
 
 # A tensor argument, its storage, and its version before the call.
@@ -190,7 +186,7 @@ class Recorder:
                 if block.foreign:
                     self._checksum(op, tensor, block)
             self.totals.made_nodes(op, operands[-1][0] if operands else None)
-        if name in _EXITS and operands:
+        if operands and op.does in _EXITS:
             self._note_exit(op, operands[0], results)
 
     def _second_result(self, op: Op, tensor: Tensor) -> Op:
@@ -202,13 +198,13 @@ class Recorder:
 
     def _note_exit(self, op: Op, source: Operand, results: list[Tensor]) -> None:
         tensor, block, _ = source
-        if op.name in ESCAPES and op.site is not None:
+        if op.does in operations.ESCAPES and op.site is not None:
             self.log.escapes[op.site] = op
-        if op.name in _ALIASING:
+        if op.does in ("data", "numpy"):
             block.foreign |= op.name != "data"
             if block.saved_in == op.generation:
                 self._checksum(op, tensor, block)
-        elif op.name in _MOVES and results:
+        elif op.does in operations.CONVERSIONS and results:
             self.totals.moved(op, tensor, results[0])
 
     def _note_result(self, op: Op, tensor: Tensor, operands: list[Operand]) -> bool:
@@ -221,7 +217,7 @@ class Recorder:
             if block.leaves:  # An id is reused as soon as its tensor dies.
                 block.leaves.pop(id(tensor), None)
             source = block.aliases.get(id(operands[0][0]), block.born) if operands else op
-            op.detached = op.name in ("detach", "data") or source.detached
+            op.detached = op.name in operations.DETACHES or source.detached
         if tensor.requires_grad and op.end > op.start:
             block.saved_in = op.generation
             if not block.leaves:
@@ -357,7 +353,7 @@ class Recorder:
                 tensor.numel() * tensor.element_size(),
             )
             self._note_origin(op, [leaf])
-            if op.via not in ("to", "cuda", "cpu", "double", "float", "half"):
+            if op.via not in operations.CONVERSIONS:
                 self.ledger.leaves_written([leaf], op)
 
     def _set_requires_grad(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
@@ -401,5 +397,5 @@ _SPECIAL: dict[str, Callable[[Recorder, Op, list[Operand], Any, Any], None]] = {
     "requires_grad_": Recorder._set_requires_grad,
     "detach_": Recorder._detached_in_place,
     internals.UNSCALE: Recorder._unscaled,
-    **dict.fromkeys(_TAPS, Recorder._tapped),
+    **dict.fromkeys(operations.HOOKS, Recorder._tapped),
 }

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import fuses
+from gradsan.semantics import operations
 from gradsan.torch_internals import Node
 
 
@@ -108,6 +109,11 @@ def walk(
 def operation(node: Node) -> str:
     """`MulBackward0` as "mul"."""
     return _operation_of(node.__class__)
+
+
+def does(node: Node) -> str:
+    """Its name in the table of operations."""
+    return operations.plain(_operation_of(node.__class__))
 
 
 @cache

@@ -13,9 +13,9 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
+from gradsan.semantics import operations
 from gradsan.source.sites import Site
 
-_CLEARING = frozenset({"zero_", "_foreach_zero_", "fill_"})
 _PENDING_KEPT = 4
 
 
@@ -76,7 +76,7 @@ class Ledger:
         self.unread_wipes.clear()
 
     def gradient_written(self, leaf: Leaf, op: Op) -> None:
-        if op.name in _CLEARING or leaf.applied is not None:
+        if op.does in operations.CLEARS or leaf.applied is not None:
             self.wipe(leaf, op)
         else:
             self.read(leaf)

@@ -12,12 +12,14 @@ from typing import final
 
 from torch import UntypedStorage
 
+from gradsan.semantics import operations
 from gradsan.source.sites import Site
 
 UNSEEN = "<unseen>"  # Stands for whatever made a tensor or a node out of the recorder's sight.
 COMPILED = "<compiled>"
 STEP = "<optimizer step>"
 WRAP = "<wrap>"  # `nn.Parameter(x)` or `Variable(x)`, which the mode does not see.
+GRAD = "autograd.grad"
 
 
 @final
@@ -51,6 +53,11 @@ class Op:
     wanted: bool = False  # The user asked for the `.grad` of its result and got None.
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
+
+    @property
+    def does(self) -> str:
+        """Its name in the table of operations."""
+        return operations.plain(self.name)
 
 
 @final

@@ -6,18 +6,13 @@ import ast
 from collections import deque
 from dataclasses import dataclass
 
-from gradsan.runtime.capture.recorder import ESCAPES
 from gradsan.runtime.facts.log import Log
-from gradsan.runtime.facts.records import UNSEEN, WRAP, Leaf, Op
+from gradsan.runtime.facts.records import GRAD, UNSEEN, WRAP, Leaf, Op
+from gradsan.semantics import operations
 from gradsan.semantics.cuts import CUTS
 from gradsan.source import flow, places
 from gradsan.source.sites import Place, Site
 
-GRAD = "autograd.grad"
-FLAT = frozenset({"round", "sign", "sgn", "floor", "ceil", "trunc", "round_", "sign_", "floor_"})
-SUMS = frozenset({"add", "add_", "sub", "sub_", "__rsub__"})
-_COPIES = frozenset({"tensor", "as_tensor", "new_tensor", "asarray", "__deepcopy__"})
-_LOOKUPS = frozenset({"__getitem__", "embedding", "gather", "index_select"})
 _MOST_OPS = 20_000
 _MOST_ESCAPES = 32  # Each is followed through the source to each operation that takes a number.
 
@@ -90,12 +85,12 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
         return "wrap"
     if op.name == "data=":
         return "data"
-    if op.name in FLAT and op.recording:
+    if op.does in operations.FLAT and op.recording:
         return "flat"
     if op.end > op.start and op.grad_out:
         lost = op.in_place and op.detached and not op.reached
         return "alias-write" if lost else None
-    if op.name in _COPIES:
+    if op.does in operations.COPIES:
         return "copy"
     if op.grad_out and op.recording:
         return None
@@ -104,17 +99,17 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
     if not op.recording:
         custom = op.site and any(call.is_custom_forward for call in op.site.calls)
         return None if custom else "no-grad"
-    if op.name in ("detach", "detach_", "data"):
+    if op.does in operations.DETACHES:
         # `.detach().numpy()` is no stop-gradient: the detach only lets the values out.
         following = [op]
         for _ in range(3):
             following = [user for current in following for user in users.get(current, ())]
-            if names := ESCAPES.intersection(user.name for user in following):
-                return "numpy" if names & {"numpy", "__array__"} else "number"
+            if names := operations.ESCAPES.intersection(user.does for user in following):
+                return "numpy" if "numpy" in names else "number"
         return "data" if op.name == "data" else "detach"
-    if op.name in ESCAPES:
+    if op.does in operations.ESCAPES:
         return "number"
-    return "index" if {user.name for user in users.get(op, ())} & _LOOKUPS else "discrete"
+    return "index" if {user.does for user in users.get(op, ())} & operations.LOOKUPS else "discrete"
 
 
 @dataclass(eq=False)

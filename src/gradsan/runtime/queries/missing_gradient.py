@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.facts.records import Leaf, Op
+from gradsan.runtime.facts.records import GRAD, Leaf, Op
 from gradsan.runtime.queries.crash import Crash
-from gradsan.runtime.queries.lineage import GRAD
 from gradsan.source import flow, places, syntax
 
 

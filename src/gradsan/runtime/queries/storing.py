@@ -4,10 +4,11 @@ import ast
 
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
+from gradsan.semantics import operations
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place, Site
 
-_DETACHING = frozenset({"item", "detach", "float", "tolist", "numpy"})
+_DETACHING = operations.ESCAPES | operations.DETACHES | {"float"}
 
 
 def container_name(holding: Holding) -> str:

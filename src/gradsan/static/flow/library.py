@@ -3,6 +3,7 @@
 import ast
 import sys
 
+from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, containers, modules, tensors
 from gradsan.static.flow.facts import Clear, ModuleEvent, Step, Touch
@@ -22,27 +23,13 @@ from gradsan.static.flow.values import (
     tensors_in,
 )
 
-SWITCHES = {"no_grad", "enable_grad", "inference_mode", "set_grad_enabled"}
+SWITCHES = ops.SWITCHES | {"enable_grad"}
 # Packages whose context managers, apart from the switches, leave autograd on or off as it is.
 NEUTRAL = {"torch", "tqdm", "tempfile", "warnings", "pytest", "time", "io", "numpy"}
 _OPERATION_HOMES = {"torch", "torch.nn.functional", "torch.linalg", "torch.special"}
 _ARRAY_LIBRARIES = {"numpy", "scipy", "sklearn", "cv2"}
-_TAKES_ARRAYS = {
-    f"numpy.{name}"
-    for name in [
-        "array",
-        "asarray",
-        "mean",
-        "std",
-        "stack",
-        "concatenate",
-        "exp",
-        "log",
-        "sqrt",
-        "sin",
-        "cos",
-    ]
-}
+_TAKES_ARRAYS = {"array", "asarray", "mean", "std", "stack", "concatenate"}
+_TAKES_ARRAYS |= {"exp", "log", "sqrt", "sin", "cos"}
 # These look at their arguments, and neither keep nor change them.
 _OBSERVERS = {"logging", "time", "os", "sys", "json", "warnings", "matplotlib", "gc"}
 _TORCH_OBSERVERS = {"save", "clip_grad_norm_", "clip_grad_value_", "allclose", "equal", "numel"}
@@ -55,11 +42,15 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
     first = arguments.get(0)
     result: Value | None = None
     if package == "torch":
-        result = _operation(m, last, arguments) if home in _OPERATION_HOMES else None
+        result = (
+            _operation(m, ops.ALIASES.get(last, last), arguments)
+            if home in _OPERATION_HOMES
+            else None
+        )
         result = result or _torch(m, home, last, arguments)
     elif package in _ARRAY_LIBRARIES or package == "math":
         given = tensors_in(arguments.values())
-        if name in _TAKES_ARRAYS:
+        if home == "numpy" and last in _TAKES_ARRAYS:
             tensors.export(m, given, "numpy")
         m.escape(v for v in arguments.values() if not isinstance(v, Tensor | Sequence))
         if package == "math":
@@ -139,9 +130,9 @@ def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return tensors.factory(m, name, arguments)
     if name == "as_tensor" and isinstance(first, Sequence):
         return tensors.factory(m, "tensor", arguments)
-    if name in ops.INPLACE_POSITION and isinstance(first, Tensor):
+    if name in layers.INPLACE_POSITION and isinstance(first, Tensor):
         dropout = name.startswith("dropout")
-        inplace = arguments.flag(ops.INPLACE_POSITION[name] + 1 + dropout, "inplace", False)
+        inplace = arguments.flag(layers.INPLACE_POSITION[name] + 1 + dropout, "inplace", False)
         training = arguments.flag(2, "training", True) if dropout else True
         return modules.activate(m, name, first, inplace, training, arguments.get(1, "p"))
     if name == "where" and len(arguments.values()) == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, tensors
 from gradsan.static.flow.facts import Attribute, Clear, ModuleEvent, Optimizer, Step, Touch
@@ -26,8 +27,7 @@ from gradsan.static.flow.values import (
 CONTENT = "#content"  # The slot of a container's items, or of an optimizer's parameters.
 HOOKS = "#hooks"
 CONTAINERS = {"Sequential", "ModuleList", "ParameterList", "ModuleDict", "ParameterDict"}
-LAYERS = {"Module", *CONTAINERS, *ops.LAYERS_WITH_WEIGHTS, *ops.PLAIN_LAYERS}
-_MOVES = {"to", "cpu", "cuda", *ops.CASTS}
+LAYERS = {"Module", *CONTAINERS, *layers.LAYERS_WITH_WEIGHTS, *layers.PLAIN_LAYERS}
 _MOST_MODULES = 400
 
 
@@ -38,7 +38,7 @@ def is_module(value: Value) -> bool:
 def initialise(m: Machine, module: Instance, layer: str, arguments: Arguments) -> Instance:
     module.kind, module.layer, module.settings = "module", layer, arguments
     module.slots["training"] = Const(True)
-    if layer in ops.LAYERS_WITH_WEIGHTS:
+    if layer in layers.LAYERS_WITH_WEIGHTS:
         learns = all(arguments.flag(None, key, True) for key in ("affine", "elementwise_affine"))
         has_bias = layer not in ("Embedding", "PReLU") and arguments.flag(None, "bias", True)
         options = {k: v for k, v in arguments.named.items() if k in ("dtype", "device")}
@@ -124,15 +124,15 @@ def forward(m: Machine, module: Instance, arguments: Arguments) -> Value:
         for part in contents(module.slots[CONTENT]):
             first = m.call(part, Arguments([first]))
         return first
-    if layer in ops.LAYERS_WITH_WEIGHTS:
+    if layer in layers.LAYERS_WITH_WEIGHTS:
         return _apply_weights(m, module, settings, arguments)
-    op = ops.PLAIN_LAYERS.get(layer)
+    op = layers.PLAIN_LAYERS.get(layer)
     if op is None or not isinstance(first, Tensor):
         return m.blur(module, *arguments.values())
     if op == "identity":
         return first
-    if op in ops.INPLACE_POSITION:
-        inplace = settings.flag(ops.INPLACE_POSITION[op], "inplace", False)
+    if op in layers.INPLACE_POSITION:
+        inplace = settings.flag(layers.INPLACE_POSITION[op], "inplace", False)
         training = Arguments([module.slots["training"]]).flag(0, "", None)
         return activate(m, op, first, inplace, training, settings.get(0, "p"), module)
     if op in ops.VIEWS:
@@ -177,7 +177,7 @@ def _apply_weights(
     m: Machine, module: Instance, settings: Arguments, arguments: Arguments
 ) -> Value:
     layer = module.layer
-    op = ops.LAYERS_WITH_WEIGHTS[layer]
+    op = layers.LAYERS_WITH_WEIGHTS[layer]
     given = tensors_in(arguments.values())
     weights = tensors_in(module.slots[k] for k in ("weight", "bias") if k in module.slots)
     if layer == "Embedding" and settings.flag(None, "max_norm", False) and weights:
@@ -228,7 +228,7 @@ def method(m: Machine, module: Instance, name: str, arguments: Arguments) -> Val
         flag = Const(False) if name == "eval" else arguments.get(0, "mode") or Const(True)
         for part in parts:
             m.set(part, "training", flag)
-    elif name in _MOVES:
+    elif name in ops.CONVERSIONS:
         _move(m, module, *tensors.destination(name, arguments))
     elif name == "requires_grad_":
         for parameter in parameters(module):

@@ -1,5 +1,6 @@
 """The attributes, methods and operators of tensors, and the functions that mirror them."""
 
+from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd
 from gradsan.static.flow.facts import Touch
@@ -21,9 +22,9 @@ from gradsan.static.flow.values import (
     tensors_in,
 )
 
-_CONVERSIONS = {"to", "cpu", "cuda", "type", "type_as", *ops.CASTS}
-_SYNONYMS = {"multiply": "mul", "divide": "div", "true_divide": "div", "arccos": "acos"}
-_WRITES = ops.DIFFERENTIABLE | ops.FILLS
+_WRITES = ops.DIFFERENTIABLE | ops.FILLS | ops.SCATTERS
+# Only the first operand gives values; the others give a shape or positions.
+_FIRST_ONLY = ops.TEMPLATED | ops.VIEWS | ops.RESHAPES | (ops.LOOKUPS - {"embedding"})
 
 
 def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
@@ -98,15 +99,15 @@ def method(
     m: Machine, tensor: Tensor, name: str, arguments: Arguments, layer: Instance | None = None
 ) -> Value | None:
     """`tensor.name(...)`, or None if we do not know that method."""
-    name = _SYNONYMS.get(name, name)
+    name = ops.ALIASES.get(name, name)
     if name in ops.MEASURES:
         return m.number()
-    if name in _CONVERSIONS:
+    if name in ops.CONVERSIONS:
         return convert(m, tensor, name, arguments)
     if name in ops.FACTORIES or name in ops.CONSTRUCTORS:
         return factory(m, name, arguments, like=tensor) if name.startswith("new_") else None
     if name.endswith("_"):
-        return _in_place(m, tensor, name[:-1], arguments, layer)
+        return _in_place(m, tensor, ops.ALIASES.get(name[:-1], name[:-1]), arguments, layer)
     if name in ops.VIEWS:
         return autograd.view(m, name, tensor)
     if name in ops.SIBLING_VIEWS and tensor.kind == "tensor":
@@ -131,7 +132,7 @@ def _autograd_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments
         case "backward" if tensor.kind == "tensor" or not tensors_in(arguments.positional):
             autograd.backward(m, tensor, arguments, arguments.get(3, "inputs"))
             return NONE
-        case "retain_grad" | "register_hook" | "register_post_accumulate_grad_hook":
+        case _ if name in ops.HOOKS:
             m.facts.observed.update([tensor, *tensor.aliases])
             return m.blur(*arguments.values())
     return None
@@ -154,7 +155,7 @@ def discrete(m: Machine, name: str, operands: list[Tensor]) -> Tensor:
 def apply(m: Machine, name: str, arguments: Arguments) -> Value:
     """A differentiable operation, its tensor among the arguments."""
     operands = tensors_in(arguments.values())
-    if name in ops.FIRST_ONLY:
+    if name in _FIRST_ONLY:
         operands = operands[:1]
     elif name not in ("mul", "div", "add", "sub", "pow"):  # Elsewhere a number is an option.
         options = tensors_in(v for k, v in arguments.named.items() if k in ("dim", "training"))
@@ -225,16 +226,16 @@ def _in_place(
 
 def destination(name: str, arguments: Arguments) -> tuple[str | None, str | None]:
     """The dtype and device that a conversion asks for: "" if it keeps one, None if unknown."""
-    if name in ops.CASTS:
-        return ops.CASTS[name], ""
-    if name in ("cpu", "cuda"):
+    if name in layers.CASTS:
+        return layers.CASTS[name], ""
+    if name in ("cpu", "cuda", "xpu"):
         return "", name
     dtype: str | None = ""
     device: str | None = ""
     for key, value in [*(("", value) for value in arguments.positional), *arguments.named.items()]:
         if isinstance(value, External):
             last = value.name.rpartition(".")[2]
-            dtype = ops.FLOATS.get(last) or ("integer" if last in ops.INTEGERS else None)
+            dtype = layers.FLOATS.get(last) or ("integer" if last in layers.INTEGERS else None)
         elif isinstance(literal(value), str) and name == "to":
             device = literal(value).partition(":")[0]
         elif key in ("", "dtype", "device") and value != NONE:

@@ -10,18 +10,15 @@ from gradsan.findings.model import Severity
 from gradsan.findings.words import listed
 from gradsan.runtime.check import REPEATS, RuntimeCheck
 from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import Op
+from gradsan.runtime.facts.records import GRAD, Op
 from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import Evidence, at
-from gradsan.runtime.queries.lineage import FLAT, GRAD, SUMS, Cut, Lineage
+from gradsan.runtime.queries.lineage import Cut, Lineage
+from gradsan.semantics import operations
 from gradsan.semantics.cuts import DELIBERATE
 from gradsan.source.sites import Site
 
-_SCALINGS = frozenset({"mul", "mul_", "div", "div_", "neg"})
-_GATHERINGS = frozenset(
-    {"mean", "sum", "stack", "cat", "view", "reshape", "squeeze", "unsqueeze", "flatten", "to"}
-    | {"float", "double", "clone"}
-)
+_GATHERINGS = operations.MOVES | operations.CONVERSIONS
 _MOST_TERMS = 64
 
 
@@ -91,7 +88,7 @@ def _cancels(term: _Term, cut: Cut) -> bool:
     others = set(term.total.inputs) - {part.tick for part in term.parts}
     parents = cut.log.inputs(cut.op)
     near = {*cut.op.inputs, *(tick for parent in parents for tick in parent.inputs)}
-    subtracts = any("sub" in op.name for op in (term.total, *parents))
+    subtracts = any(op.does == "sub" for op in (term.total, *parents))
     return subtracts and cut.op in term.parts and bool(others & near)
 
 
@@ -105,7 +102,7 @@ def _carriers(lineage: Lineage) -> set[Op]:
         older = op.grad_in and len(known) < len(op.inputs)
         hidden = op.grad_in and not op.leaves and not any(parent.grad_out for parent in known)
         carries = starts or older or hidden or op.name == GRAD or live.intersection(known)
-        if op.grad_out and op.name not in FLAT and carries:
+        if op.grad_out and op.does not in operations.FLAT and carries:
             live.add(op)
     return live
 
@@ -121,7 +118,7 @@ def _dead_terms(lineage: Lineage) -> Iterator[_Term]:
         seen.add(op)
         operands = lineage.operands(op)
         alive = [parent for parent in operands if parent in live]
-        if op.name in SUMS or op.name == "stack":
+        if op.does in operations.SUMS or op.name == "stack":
             for parent in operands:
                 same_size = op.name == "stack" or parent.shape == op.shape or not op.shape
                 superseded = any(
@@ -133,7 +130,7 @@ def _dead_terms(lineage: Lineage) -> Iterator[_Term]:
             if op.scalar is not None and numbers:
                 yield _Term(op, numbers, is_number=True)
             waiting += alive
-        elif op.name in _GATHERINGS or (op.name in _SCALINGS and len(alive) == 1):
+        elif op.does in _GATHERINGS or (op.does in operations.SCALINGS and len(alive) == 1):
             waiting += alive
 
 

@@ -12,7 +12,8 @@ from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import WRAP, Leaf, Op, OptimizerRecord
 from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import Evidence, at
-from gradsan.runtime.queries.lineage import FLAT, Cut, Lineage
+from gradsan.runtime.queries.lineage import Cut, Lineage
+from gradsan.semantics import operations
 from gradsan.semantics.cuts import DELIBERATE
 from gradsan.source import places
 from gradsan.source.sites import Place
@@ -148,7 +149,7 @@ def _is_papered_over(lineage: Lineage, cut: Cut) -> bool:
 
 def _behind_flat_nodes(backward: LiveBackward) -> set[Leaf]:
     walk = backward.walk
-    flat = {number for number, node in walk.nodes.items() if graph.operation(node) in FLAT}
+    flat = {number for number, node in walk.nodes.items() if graph.does(node) in operations.FLAT}
     if not flat:
         return set()
     live = set(walk.roots) - flat

@@ -1,5 +1,4 @@
 """What the crashes and the silent forms of this rule share."""
 
-UPDATES = frozenset({"add", "sub", "__rsub__", "addcdiv", "addcmul"})
 IN_PLACE = "update it in place under `torch.no_grad()`: `{0} -= ...`, then `{0}.grad = None`"
 MAKE_LAST = "make it a leaf last: convert, scale or reshape first, and only then ask for gradients"

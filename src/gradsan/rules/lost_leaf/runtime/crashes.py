@@ -8,12 +8,13 @@ from torch import Tensor
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
-from gradsan.rules.lost_leaf.runtime import IN_PLACE, MAKE_LAST, UPDATES
+from gradsan.rules.lost_leaf.runtime import IN_PLACE, MAKE_LAST
 from gradsan.runtime.facts.records import UNSEEN, Op
 from gradsan.runtime.queries import missing_gradient
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Lineage
+from gradsan.semantics import operations
 from gradsan.source import places
 
 RULE = "lost-leaf"
@@ -69,7 +70,11 @@ def diagnose(crash: Crash) -> Finding | None:
     start = subject.made if subject else missing_gradient.graphless_root(crash)
     ops = Lineage(log, start).parents if start else {}
     rebound = next((op for op in ops if op.gradient and op.leaves and not op.in_place), None)
-    if rebound and (not subject or not subject.requires_grad) and rebound.name in UPDATES:
+    if (
+        rebound
+        and (not subject or not subject.requires_grad)
+        and rebound.does in operations.UPDATES
+    ):
         return _no_leaf(crash, rebound, "nothing here requires grad any more")
     return None
 

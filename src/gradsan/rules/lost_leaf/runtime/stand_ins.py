@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gradsan.rules.lost_leaf.runtime import IN_PLACE, MAKE_LAST, UPDATES
+from gradsan.rules.lost_leaf.runtime import IN_PLACE, MAKE_LAST
 from gradsan.runtime.check import RuntimeCheck
 from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries.evidence import at
+from gradsan.semantics import operations
 from gradsan.source import places
-
-_CONVERSIONS = frozenset({"to", "cuda", "cpu", "double", "float", "half", "bfloat16", "type"})
-
 
 RULE = "lost-leaf"
 
@@ -84,7 +82,7 @@ class LostLeaves(RuntimeCheck):
                 names=(name,),
                 help=(MAKE_LAST,),
             )
-            if leaf.parameter or made.wanted or made.name in _CONVERSIONS:
+            if leaf.parameter or made.wanted or made.does in operations.CONVERSIONS:
                 evidence.results.suspect(
                     finding, lambda: not (leaf.read or leaf.updates), evidence.step
                 )
@@ -93,9 +91,14 @@ class LostLeaves(RuntimeCheck):
         """`p = p - lr * p.grad`, after which the old `p` is used again and the new one never."""
         evidence = self.evidence
         for op in evidence.log.since(since):
-            if op.name in UPDATES and op.gradient and op.site and op.own and not op.used:
+            if (
+                op.does in operations.UPDATES
+                and op.gradient
+                and op.own
+                and not (op.used or op.in_place)
+            ):
                 same = [leaf for leaf in op.leaves if leaf in backward.leaves and not leaf.updates]
-                if same and self.confirmed(("dropped", op.site, same[0])):
+                if same and op.site and self.confirmed(("dropped", op.site, same[0])):
                     self._dropped(op, same)
 
     def _dropped(self, op: Op, leaves: Sequence[Leaf]) -> None:

@@ -14,6 +14,7 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
+from gradsan.semantics import operations as ops
 from gradsan.source.syntax import Function
 
 
@@ -93,8 +94,8 @@ def detach_updated_part(context: RepairContext) -> list[Candidate]:
 def _is_used(code: Editor, node: ast.expr) -> bool:
     """For its values, and not only for its shape."""
     outer = code.parent(node)
-    about = ("shape", "size", "device", "dtype", "detach", "data", "item")
-    return not called(outer).endswith("_like") and getattr(outer, "attr", "") not in about
+    about = ops.MEASURES | ops.DETACHES | ops.ESCAPES
+    return called(outer) not in ops.LIKES and getattr(outer, "attr", "") not in about
 
 
 def forward_after_step(context: RepairContext) -> list[Candidate]:
