@@ -106,7 +106,7 @@ class Cells:
     def __init__(self, shell: Any, session: Session) -> None:
         self._shell, self._session = shell, session
         self._found: dict[object, Finding] = {}
-        self._suspected: list[tuple[Finding, Callable[[], bool]]] = []
+        self._suspected: list[tuple[Finding, Callable[[], bool] | None]] = []
         self._codes: dict[tuple[str, CodeType], CodeType] = {}
         # The numbers of the runs that went well, by a cell's id and by its source.
         self._runs: defaultdict[str, list[int]] = defaultdict(list)
@@ -133,10 +133,10 @@ class Cells:
 
     def report(self) -> Report:
         session = self._session
-        self._suspected += session.results.take_suspicions()
         if session.monitor:
-            session.monitor.finish()
-        standing = [finding for finding, holds in self._suspected if holds()]
+            session.monitor.end()
+        standing = [finding for finding, holds in self._suspected if not holds or holds()]
+        standing += [claim.current for claim in session.results.suspicions()]
         found = Report((*self._found.values(), *standing))
         return merge([session.report(), found])
 
@@ -180,9 +180,9 @@ class Cells:
             self._session.sites.texts.refresh()
             if monitor := self._session.monitor:
                 passes = monitor.evidence.log.passes
-                self._first_step = monitor.passes.steps
+                self._first_step = monitor.evidence.steps.count
                 self._first_pass = passes[-1].index if passes else 0
-                monitor.wake()
+                monitor.attention.wake()
 
     def _after(self, result: Any) -> None:
         """IPython also calls this for an empty cell, and for the one that switched gradsan on."""
@@ -200,16 +200,15 @@ class Cells:
         session, monitor = self._session, self._session.monitor
         if monitor is None:
             return
-        suspected = session.results.take_suspicions()
         if crashed:
-            suspected = []  # What a crash cut short proves nothing.
-        elif monitor.passes.steps - self._first_step >= _TRAINING:
-            monitor.finish()
-        self._first_step = monitor.passes.steps
+            monitor.finish(cut_short=True)
+        elif monitor.evidence.steps.count - self._first_step >= _TRAINING:
+            monitor.end()
+        suspected = [(claim.current, claim.holds) for claim in session.results.suspicions()]
+        self._first_step = monitor.evidence.steps.count
         findings = session.results.findings
         for finding in findings:
             session.publisher.show(finding)
-            session.results.withdraw(finding)
         settled = {finding.key for finding in findings}
         for finding, _ in suspected:
             if finding.key not in settled:
@@ -219,7 +218,7 @@ class Cells:
         # Running a cell again replaces its output, so what is still wrong has to be said again.
         if findings or suspected:
             session.publisher.forget_shown()
-            monitor.panel.renew()
+            monitor.adjourn()
 
     def _show(self, finding: Finding) -> None:
         if self._is_from_rerun(finding):

@@ -76,7 +76,7 @@ def _session_for(item: pytest.Item) -> Session:
     from gradsan.errors import GradsanError
 
     try:
-        # Recording everything keeps the verdict independent of the machine's speed.
+        # A test is short, so nothing in it is worth sleeping through.
         options = checked_options(folder=item.path.parent, record="all")
         ignored = (*options.settings.ignore, *_allowed(item))
     except GradsanError as error:

@@ -50,7 +50,6 @@ DYNAMO = "torch._dynamo.eval_frame"
 UNSCALE = "_amp_foreach_non_finite_check_and_unscale_"  # What GradScaler does to gradients.
 MODULE_CALL = "_wrapped_call_impl"  # The frame of `module(...)`.
 MODULE_HOOK = "BackwardHookFunctionBackward"  # The node that runs a full backward hook.
-CLIPPING = "_no_grad_wrapper"  # The frame of `clip_grad_norm_` and `clip_grad_value_`.
 GRAD_SWITCH = "_set_grad_enabled"
 _PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # It converts to no other type.
 

@@ -9,7 +9,7 @@ from gradsan import rules
 from gradsan.runtime.runner import checks_in
 
 PARTS = rules.parts("runtime")
-CHECKS = [check for _, module in PARTS for check in checks_in(module)]
+CHECKS = [(rule.name, check) for rule, module in PARTS for check in checks_in(module)]
 DIAGNOSES = [(rule.name, module.diagnose) for rule, module in PARTS if hasattr(module, "diagnose")]
 LENIENT = {"GRADSAN_STRICT": ""}
 TRAINING = """
@@ -36,18 +36,20 @@ def planted(tmp_path, plant, source=TRAINING, env=LENIENT):
     return harness.plain("plant.py", cwd=tmp_path, env=env)
 
 
-@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
-def test_fault_in_a_check_switches_off_that_check(check, tmp_path):
+@pytest.mark.parametrize(("rule", "check"), CHECKS, ids=[check.__name__ for _, check in CHECKS])
+def test_fault_in_a_check_switches_off_that_check(rule, check, tmp_path):
     plant = f"""
 from {check.__module__} import {check.__name__} as check
-for event in vars(check.__base__):
-    if event in vars(check) and event[0] != "_" and event != "name":
-        setattr(check, event, fault)
+from gradsan.runtime.facts.events import BackwardEnded
+fault.handles = BackwardEnded
+for name, method in list(vars(check).items()):
+    if hasattr(method, "handles"):
+        setattr(check, name, fault)
 """
     result = planted(tmp_path, plant)
     assert (result.returncode, result.stdout) == (0, "trained\n")
-    assert result.stderr.count(f"gradsan: the check for {check.name} was switched off") == 1
-    assert ("warning[uncleared-grad]" in result.stderr) == (check.name != "uncleared-grad")
+    assert result.stderr.count(f"gradsan: the check for {rule} was switched off") == 1
+    assert ("warning[uncleared-grad]" in result.stderr) == (rule != "uncleared-grad")
 
 
 @pytest.mark.parametrize(("rule", "diagnose"), DIAGNOSES, ids=[rule for rule, _ in DIAGNOSES])

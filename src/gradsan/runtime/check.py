@@ -1,26 +1,50 @@
-"""The events that a check for silent bugs can listen to. All come only while recording."""
-
-from __future__ import annotations
+"""What a check for silent bugs is made of."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any, ClassVar, TypeVar, get_type_hints
 
-from torch import Tensor, nn
-
-from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
+from gradsan.findings.claims import Claim
+from gradsan.findings.model import Finding
+from gradsan.runtime.facts.coverage import Sight
+from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries.evidence import Evidence
-from gradsan.source.sites import Site
-
-if TYPE_CHECKING:
-    from gradsan.runtime.queries.crash import Crash
 
 REPEATS = 3  # Once may be set-up, and twice chance.
+_SAMPLED = "this is known of the recorded steps only; `--record all` looks at every step"
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Request(Enum):
+    STAY_AWAKE = auto()  # For another step. It is asked at the end of a backward.
+    NEXT_BACKWARD = auto()  # Record it, even if the recorder is asleep by then.
+
+
+Claims = Iterator[Claim | Request]
+
+
+def listens(method: F) -> F:
+    """Marks a method as the handler of the type of its `event`. It may yield `Claims`."""
+    method.handles = get_type_hints(method)["event"]  # type: ignore[attr-defined]
+    return method
+
+
+def about(leaves: Iterable[Leaf]) -> set[Hashable]:
+    """Leaves as the subjects of a claim: themselves, and the lines that make them."""
+    return {subject for leaf in leaves for subject in (leaf, ("made", leaf.site or leaf))}
+
+
+def covering(leaves: Collection[Leaf]) -> set[Hashable]:
+    """The same for a cause. A leaf that lives for one step stands for all that its line makes."""
+    return {*leaves, *about(leaf for leaf in leaves if leaf.passes <= 1)}
 
 
 class RuntimeCheck:
-    name = ""
+    """It reads the evidence and never writes it, and knows nothing of other checks."""
+
+    spans_jobs: ClassVar[bool] = False  # Otherwise each job gets an instance of its own.
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -33,29 +57,27 @@ class RuntimeCheck:
         self._counts[key] += 1
         return self._counts[key] == times
 
-    def before_pass(self, backward: LiveBackward) -> None:
-        """Saved values are still there, and `.grad` is as the last pass left it."""
+    def never(
+        self, claim: Claim, sight: Sight = Sight.GRADIENTS, since: int | None = None
+    ) -> Claim:
+        """Make a suspicion that something never happens rest on what was seen, from the step
+        `since` or the start of the job. A gap that could hide it drops the claim, and sleep
+        qualifies it."""
+        coverage = self.evidence.coverage
+        first = self.evidence.job.first_step if since is None else since
+        leaves = [subject for subject in claim.subjects if isinstance(subject, Leaf)]
 
-    def after_pass(self, backward: LiveBackward) -> None:
-        """The gradients have arrived."""
+        def holds() -> bool:
+            return not coverage.hides(sight, first, leaves) and (not claim.holds or claim.holds())
 
-    def updating(self, leaves: Sequence[Leaf], op: Op) -> None:
-        """These leaves' gradients were applied; the ledger still shows what they were made of."""
+        def revise(finding: Finding) -> Finding:
+            finding = claim.revise(finding)
+            return replace(finding, notes=finding.notes + (_SAMPLED,) * coverage.slept(first))
 
-    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
-        """An optimizer has stepped."""
+        return replace(claim, holds=holds, revise=revise)
 
-    def piling(self) -> None:
-        """Many forwards have run with no backward."""
-
-    def state_saved(self, module: nn.Module) -> None:
-        """`state_dict` was called on this module, or on one that holds it."""
-
-    def state_loaded(self, module: nn.Module, site: Site | None) -> None:
-        """`load_state_dict` was called on this module."""
-
-    def out_of_memory(self, crash: Crash) -> None:
-        """The program died for lack of memory."""
-
-    def finish(self) -> None:
-        """The program has ended, and not by a crash."""
+    def never_for(
+        self, leaves: Collection[Leaf], finding: Finding, holds: Callable[[], bool]
+    ) -> Claim:
+        """`never`, of something that these leaves lack for as long as `holds`."""
+        return self.never(Claim(finding, about(leaves), covering(leaves), holds=holds))

@@ -1,101 +1,81 @@
-"""The findings of a run so far. No torch."""
+"""The findings of a run so far, as the arbiter hands them down. No torch."""
 
 import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
+from gradsan.findings.arbiter import Arbiter
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding, in_reading_order
-from gradsan.findings.settings import Settings
 
 _PATIENCE = 200  # Steps before a suspicion is mentioned, as a note.
-_MOST_FINDINGS = 200
-
-
-@dataclass
-class _Suspicion:
-    finding: Finding
-    holds: Callable[[], bool]
-    since: int
-    proven: Callable[[], bool]
-    revise: Callable[[Finding], Finding]
-    mentioned: bool = False
-
-    @property
-    def current(self) -> Finding:
-        return self.revise(self.finding)
+_MOST_FINDINGS = 200  # Of one rule.
 
 
 class Results:
-    def __init__(self, settings: Settings, announce: Callable[[Finding, bool], None]) -> None:
-        self.settings = settings
+    def __init__(self, arbiter: Arbiter, announce: Callable[[Finding, bool], None]) -> None:
         self.unobserved: dict[str, None] = {}
+        self._arbiter = arbiter
         self._announce = announce  # Told of each new finding, and whether to show it at once.
         self._findings: dict[object, Finding] = {}
-        self._suspicions: dict[object, _Suspicion] = {}
+        self._since: dict[object, int] = {}  # The step in which each suspicion arose.
+        self._mentioned: set[object] = set()
 
     @property
     def findings(self) -> list[Finding]:
         return in_reading_order(self._findings.values())
 
-    def add(self, finding: Finding, urgent: bool = False) -> None:
-        known = self._findings.get(finding.key)
-        stronger = known and in_reading_order([known, finding])[0] is finding
-        room = finding.crash or len(self._findings) < _MOST_FINDINGS
-        if (known is None or stronger) and room and self.settings.allows(finding):
-            self._findings[finding.key] = finding
-            self._announce(finding, urgent or finding.severity != "note")
+    def hear(self, claims: list[Claim], step: int) -> None:
+        """All that the checks made of one event."""
+        for claim in claims:
+            if claim.holds:
+                self._since.setdefault(claim.finding.key, step)
+        self._arbiter.hear(claims)
+        self.add(self._arbiter.decide())
 
-    def suspect(
-        self,
-        finding: Finding,
-        holds: Callable[[], bool],
-        step: int,
-        proven: Callable[[], bool] = lambda: True,
-        revise: Callable[[Finding], Finding] = lambda finding: finding,
-    ) -> None:
-        """A finding that a later phase of the program could disprove. It is dropped as soon as
-        `holds` is false, and counts if `proven` is true as well when the run ends. `revise`
-        brings it up to date whenever it is shown."""
-        self._suspicions.setdefault(finding.key, _Suspicion(finding, holds, step, proven, revise))
+    def add(self, findings: Iterable[Finding], urgent: bool = False) -> None:
+        for finding in findings:
+            known = self._findings.get(finding.key)
+            stronger = known is None or in_reading_order([known, finding])[0] is finding
+            alike = sum(other.rule == finding.rule for other in self._findings.values())
+            if stronger and (finding.crash or alike < _MOST_FINDINGS):
+                self._findings[finding.key] = finding
+                self._announce(finding, urgent or finding.severity != "note")
 
     def review(self, step: int) -> None:
         """Drop what was disproved, and mention what has held for long."""
-        for key, suspicion in list(self._suspicions.items()):
-            finding = suspicion.finding
-            if not suspicion.holds():
-                del self._suspicions[key]
-                if suspicion.mentioned and self._findings.get(key, finding).severity == "note":
-                    self._findings.pop(key, None)
-            elif (
-                step - suspicion.since >= _PATIENCE
-                and not suspicion.mentioned
-                and suspicion.proven()
-            ):
-                finding = suspicion.current
-                suspicion.mentioned = finding.severity != "note"
-                if suspicion.mentioned:
-                    note = f"true of the first {step} steps; a warning if it stays true to the end"
-                    early = dataclasses.replace(
-                        finding, severity="note", notes=(*finding.notes, note)
-                    )
-                    self.add(early, urgent=True)
+        if not self._since:
+            return
+        self.add(self._arbiter.decide())
+        standing: dict[object, Claim] = {
+            claim.finding.key: claim for claim in self._arbiter.suspicions()
+        }
+        for key in self._mentioned - standing.keys():
+            self._mentioned.remove(key)
+            if key in self._findings and self._findings[key].severity == "note":
+                del self._findings[key]
+        for key, claim in standing.items():
+            due = step - self._since[key] >= _PATIENCE and key not in self._mentioned
+            if due and (finding := claim.current).severity != "note":
+                self._mentioned.add(key)
+                note = f"true up to step {step}; a warning if it stays true to the end"
+                early = dataclasses.replace(finding, severity="note", notes=(*finding.notes, note))
+                self.add([early], urgent=True)
 
-    def settle(self) -> None:
-        """The run is over: what still holds is a finding."""
-        suspicions, self._suspicions = self._suspicions, {}
-        for suspicion in suspicions.values():
-            if suspicion.holds() and suspicion.proven():
-                self.add(suspicion.current)
+    def settle(self, cut_short: bool = False) -> None:
+        """The run is over: what still holds is a finding. What a crash cut short proves nothing."""
+        if cut_short:
+            self._arbiter.drop_suspicions()
+        self._mentioned.clear()
+        self.add(self._arbiter.decide(final=True))
 
-    def take_suspicions(self) -> list[tuple[Finding, Callable[[], bool]]]:
-        """Hand over those that would count if the run ended now, each with its `holds`."""
-        due = [s for s in self._suspicions.values() if s.holds() and s.proven()]
-        for suspicion in due:
-            del self._suspicions[suspicion.finding.key]
-        return [(s.current, s.holds) for s in due if self.settings.allows(s.finding)]
+    def suspicions(self) -> list[Claim]:
+        return self._arbiter.suspicions()
+
+    def adjourn(self) -> None:
+        """Forget the findings and the suspicions, so that they can be found again."""
+        self._findings.clear()
+        self._mentioned.clear()
+        self._arbiter.adjourn()
 
     def amend(self, finding: Finding) -> None:
         self._findings[finding.key] = finding
-
-    def withdraw(self, finding: Finding) -> None:
-        self._findings.pop(finding.key, None)

@@ -1,14 +1,19 @@
-"""The checks of one run. A fault in one of them switches off that one alone."""
+"""Telling the checks of each event. A fault in one of them switches off that one alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from types import ModuleType
 
-from gradsan.findings.model import Memory
+from gradsan.findings.claims import Claim
 from gradsan.findings.rule import Rule
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.memory.meter import MemoryMeter, is_out_of_memory
-from gradsan.runtime.queries.crash import crashes
+from gradsan.runtime.check import Request, RuntimeCheck
+from gradsan.runtime.facts.events import Ended, Event, JobStarted
+from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.results import Results
+
+Parts = Sequence[tuple[Rule, ModuleType]]  # The modules that hold the rules' run-time checks.
+_Handler = Callable[[Event], Iterable[Claim | Request] | None]
 
 
 def checks_in(module: ModuleType) -> list[type[RuntimeCheck]]:
@@ -19,68 +24,73 @@ def checks_in(module: ModuleType) -> list[type[RuntimeCheck]]:
 class CheckRunner:
     def __init__(
         self,
-        parts: Sequence[tuple[Rule, ModuleType]],
+        parts: Parts,
         evidence: Evidence,
-        measure_memory: bool,
-        fail: Callable[[str, Exception], None],
+        results: Results,
+        grant: Callable[[Request], None],
+        complain: Callable[[str, Exception], None],
     ) -> None:
-        self._evidence, self._fail = evidence, fail
-        self._parts = sorted(parts, key=lambda part: part[0].name == "needless-grad")
-        self._memory = MemoryMeter(evidence) if measure_memory else None
-        self._watchers: list[RuntimeCheck] = []
-        self._listeners: dict[str, list[RuntimeCheck]] = {}  # By event, those that handle it.
-        self.renew()
+        self._parts, self._evidence, self._results = parts, evidence, results
+        self._grant, self._complain = grant, complain
+        self._checks: dict[RuntimeCheck, Rule] = {}
+        self._handlers: dict[type, list[tuple[RuntimeCheck, _Handler]]] = {}
+        for rule, module in parts:
+            for kind in checks_in(module):
+                self.seat(kind(evidence), rule)
 
-    def renew(self) -> None:
-        """A check speaks once. This lets it speak again, as of a cell that is run again."""
-        for block in list(self._evidence.log.blocks.values()):
-            for leaf in (block.leaves or {}).values():
-                leaf.blamed = False
-        self._seat(
-            [
-                *(kind(self._evidence) for _, module in self._parts for kind in checks_in(module)),
-                *filter(None, [self._memory]),
-            ]
-        )
+    def seat(self, check: RuntimeCheck, rule: Rule) -> None:
+        self._checks[check] = rule
+        for name, method in vars(type(check)).items():
+            if event := getattr(method, "handles", None):
+                self._handlers.setdefault(event, []).append((check, getattr(check, name)))
 
-    def _seat(self, members: list[RuntimeCheck]) -> None:
-        self._watchers, self._listeners = members, {}
+    def _unseat(self, check: RuntimeCheck) -> Rule:
+        self._handlers = {
+            event: [entry for entry in entries if entry[0] is not check]
+            for event, entries in self._handlers.items()
+        }
+        return self._checks.pop(check)
 
-    def tell(self, event: str, *arguments: object) -> None:
-        listeners = self._listeners.get(event)
-        if listeners is None:
-            ignoring = getattr(RuntimeCheck, event)
-            listeners = [w for w in self._watchers if getattr(type(w), event) is not ignoring]
-            self._listeners[event] = listeners
-        for watcher in listeners:
+    def renew(self, leaving: Callable[[RuntimeCheck], bool]) -> None:
+        """A check speaks once. A new instance in its place can speak again."""
+        for check in list(filter(leaving, self._checks)):
+            self.seat(type(check)(self._evidence), self._unseat(check))
+
+    def tell(self, event: Event) -> None:
+        if type(event) is JobStarted:
+            self._tell(Ended(), [e for e in self._handlers.get(Ended, ()) if not e[0].spans_jobs])
+            self.renew(lambda check: not check.spans_jobs)
+        self._tell(event, self._handlers.get(type(event), ()))
+
+    def _tell(self, event: Event, handlers: Iterable[tuple[RuntimeCheck, _Handler]]) -> None:
+        """The arbiter hears nothing until every check has seen the event."""
+        claims = []
+        for check, handler in handlers:
             try:
-                getattr(watcher, event)(*arguments)
+                for answer in handler(event) or ():
+                    if isinstance(answer, Request):
+                        self._grant(answer)
+                    else:
+                        claims.append(_of_rule(answer, self._checks[check]))
             except Exception as error:
-                self._seat([other for other in self._watchers if other is not watcher])
-                self._fail(f"the check for {watcher.name}", error)
+                self._complain(f"the check for {self._unseat(check).name}", error)
+        if claims:
+            self._results.hear(claims, self._evidence.step)
 
-    def diagnose(self, error: BaseException) -> bool:
-        """Explain the error that the program died of. True if it ran out of memory."""
-        for crash in crashes(self._evidence, error):
-            if is_out_of_memory(crash.error):
-                if self._memory is None:
-                    self._memory = MemoryMeter(self._evidence)
-                    self._seat([*self._watchers, self._memory])
-                self.tell("out_of_memory", crash)
-                return True
-            for name, diagnosis in (
-                (r.name, m.diagnose) for r, m in self._parts if hasattr(m, "diagnose")
-            ):
-                try:
-                    finding = diagnosis(crash)
-                except Exception as fault:
-                    self._fail(f"the check for {name}", fault)
-                    continue
-                if finding is not None:
-                    self._evidence.results.add(finding)
-                    return False
-        return False
+    def diagnose(self, crash: Crash) -> bool:
+        """Whether any rule accounts for it. Each is asked, and the arbiter picks the one cause."""
+        claims = []
+        for rule, module in self._parts:
+            try:
+                if hasattr(module, "diagnose") and (finding := module.diagnose(crash)):
+                    claims.append(_of_rule(Claim(finding, exclusive={id(crash)}), rule))
+            except Exception as error:
+                self._complain(f"the check for {rule.name}", error)
+        self._results.hear(claims, self._evidence.step)
+        return bool(claims)
 
-    @property
-    def memory(self) -> Memory | None:
-        return self._memory.summary() if self._memory else None
+
+def _of_rule(claim: Claim, rule: Rule) -> Claim:
+    if claim.finding.kind not in ("", *rule.kinds):
+        raise ValueError(f"{rule.name} declares no kind {claim.finding.kind!r}")
+    return replace(claim, finding=replace(claim.finding, rule=rule.name))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Edit, Finding, Fix, Location, Severity
 from gradsan.source.files import Placed, Source
 from gradsan.static.flow.facts import Write
@@ -15,12 +16,11 @@ _LONGEST_NAME = 48
 
 
 class Reporter:
-    """Collects the findings of one file."""
+    """Collects the claims that one rule makes of one walk."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.rule = ""
-        self.findings: list[tuple[Moment, Finding]] = []  # Each with the moment of its symptom.
+    def __init__(self, source: Source, rule: str) -> None:
+        self.source, self._rule = source, rule
+        self.claims: list[Claim] = []
 
     def add(
         self,
@@ -32,7 +32,8 @@ class Reporter:
         seen: Moment,
         fix: Fix | None = None,
         names: Iterable[str] = (),
-        rule: str = "",
+        subjects: Iterable[Node | Tensor] = (),
+        covers: Iterable[Node | Tensor] = (),
     ) -> None:
         """`seen` is when the trouble shows. An error that a handler awaits there is no finding."""
         if severity == "error" and seen.context.caught:
@@ -41,7 +42,7 @@ class Reporter:
         others = {(p.cell, p.line, p.column): p for p in (self._locate(*r) for r in related if r)}
         others.pop((first.cell, first.line, first.column), None)
         finding = Finding(
-            rule or self.rule,
+            self._rule,
             severity,
             message,
             first,
@@ -50,7 +51,9 @@ class Reporter:
             names=tuple(names),
             fix=fix,
         )
-        self.findings.append((seen, finding))
+        # A line gets one finding. A call can raise only one error: any other is its side effect.
+        exclusive = {(first.cell, first.line), *[seen.at] * (severity == "error")}
+        self.claims.append(Claim(finding, set(subjects), set(covers), exclusive, seen.time))
 
     def _locate(self, place: Moment | Placed, label: str) -> Location:
         return self.source.locate(place.at if isinstance(place, Moment) else place, label)

@@ -152,7 +152,7 @@ class _Trial:
         if now - self._first_pass >= plan.least_time:
             alarms = (f.step for f in self._session.results.findings if f.severity != "note")
             goal = plan.goal or min(map(well_past, alarms), default=None)
-            if goal is not None and monitor.passes.steps >= goal:
+            if goal is not None and monitor.evidence.steps.count >= goal:
                 self._end("stopped")
 
     def _end(self, ending: Ending, error: str = "", refused: str = "") -> NoReturn:

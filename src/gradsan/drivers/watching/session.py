@@ -21,6 +21,7 @@ from gradsan.drivers.watching.options import Options
 from gradsan.drivers.watching.publisher import Publisher
 from gradsan.errors import GradsanError
 from gradsan.findings import report as saved
+from gradsan.findings.arbiter import Arbiter
 from gradsan.findings.model import Finding, Fix, Report
 from gradsan.output import terminal
 from gradsan.runtime.process import signals
@@ -61,7 +62,7 @@ class Session:
     def __init__(self, options: Options, relaunch: bool = False) -> None:
         self.options = options
         self.sites = Sites(Texts(options.include))
-        self.results = Results(options.settings, self._announce)
+        self.results = Results(Arbiter(rules.RULES, options.settings), self._announce)
         self.publisher = Publisher(options)
         self.monitor: Monitor | None = None
         self._relaunch = options.command() if relaunch else []
@@ -116,7 +117,7 @@ class Session:
             self.results.unobserved[text] = None
             self._warn(f"not watching {text}")
         else:
-            self.monitor.on_recorded_pass = self._sign_in
+            self.monitor.engine.on_novel_pass = self._sign_in
             self.monitor.start()
 
     def _sign_in(self) -> None:
@@ -196,10 +197,10 @@ class Session:
         own = Report(
             tuple(self.results.findings),
             self.options.program,
-            monitor.passes.steps if monitor else 0,
-            monitor.passes.recorded_steps if monitor else 0,
-            tuple(self.results.unobserved),
-            monitor.panel.memory if monitor else None,
+            monitor.evidence.steps.count if monitor else 0,
+            monitor.engine.backwards.recorded_steps if monitor else 0,
+            (*(monitor.evidence.coverage.unobserved if monitor else ()), *self.results.unobserved),
+            monitor.meter.summary() if monitor and monitor.meter else None,
             () if rank is None else (rank,),
         )
         return saved.merge([own, *self._children]) if self._children else own
@@ -219,12 +220,16 @@ class Session:
             return Report()
         _open.remove(self)
         monitor = self.monitor
-        if monitor and not monitor.evidence.lines.is_watching() and monitor.evidence.slept:
+        if (
+            monitor
+            and not monitor.attention.lines.is_watching()
+            and monitor.evidence.coverage.slept(0)
+        ):
             text = "lines that first ran while the recorder slept (gradsan did not hold the tracer)"
             self.results.unobserved[text] = None
         self._stop()
-        if monitor and not self.cut_short:  # What a crash cut short proves nothing.
-            monitor.finish()
+        if monitor:
+            monitor.finish(self.cut_short)
         self._collect_children()
         if self._launched and not self.report().steps:
             self.results.unobserved[_LAUNCHED] = None
@@ -241,7 +246,7 @@ class Session:
         self._diagnosed = inner._diagnosed
         for finding in report.findings:
             self.publisher.mark_shown(finding)
-            self.results.add(finding)
+        self.results.add(filter(self.options.settings.allows, report.findings))
         if self.monitor:
             self.monitor.start()
 

@@ -14,7 +14,6 @@ from gradsan.runtime.queries.evidence import at
 from gradsan.source import flow, places
 from gradsan.source.sites import Place
 
-RULE = "attached-tensor"
 _TAKERS = {
     "Can't call numpy() on Tensor that requires grad": "NumPy",
     "support the deepcopy protocol": "`deepcopy`",
@@ -36,7 +35,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if tensor is not None and made and (store := _store(crash, tensor, made)):
         name, place = store
         return crash.finding(
-            RULE,
             f"`{name}` keeps a tensor with history, which {taker} cannot take",
             place,
             "stores it with its history",
@@ -52,7 +50,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if taker == "`out=`":
         advice = "assign the result instead of passing `out=`"
     return crash.finding(
-        RULE,
         f"`{name}` requires grad, which {taker} cannot take",
         crash.site,
         f"gives it to {taker}",

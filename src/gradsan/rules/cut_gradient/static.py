@@ -1,7 +1,7 @@
 """No gradient comes from a loss or one of its terms, or none reaches what is being trained."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gradsan.findings.model import Fix, Severity
 from gradsan.semantics import operations as ops
@@ -61,7 +61,7 @@ def _report_no_gradient(facts: Facts, report: Reporter, backward: Backward) -> N
     message = f"`{report.name(backward.roots[0])}` has no gradient to pass back"
     effect = (backward.when, "so this raises")
     if cut := _likeliest(facts, _cuts(backward.roots), backward):
-        _report(report, "error", message, cut, effect)
+        _report(report, "error", message, cut, effect, backward)
         return
     for node in backward.sources:
         if node.leaf in facts.optimized or node.leaf in facts.attended:
@@ -72,6 +72,7 @@ def _report_no_gradient(facts: Facts, report: Reporter, backward: Backward) -> N
                 effect,
                 help="set `requires_grad=True` before the loss is computed",
                 seen=backward.when,
+                covers=_covered(backward, node),
             )
             return
 
@@ -80,7 +81,7 @@ def _report_forced(facts: Facts, report: Reporter, backward: Backward, root: Nod
     """`loss.requires_grad = True` silences torch's error and brings no history back."""
     message = f"`{report.name(root)}` is made a leaf, so backward stops there and trains nothing"
     if cut := _likeliest(facts, _cuts(root.inputs), backward):
-        _report(report, "warning", message, cut, (root.when, "this only hides the error"))
+        _report(report, "warning", message, cut, (root.when, "this only hides the error"), backward)
     elif any(source.inputs for source in all_inputs(root)):
         report.add(
             "warning",
@@ -88,6 +89,7 @@ def _report_forced(facts: Facts, report: Reporter, backward: Backward, root: Nod
             (root.when, "works only on a tensor that has no history"),
             help="remove this, and find what cuts the loss off from the weights",
             seen=backward.when,
+            covers=_covered(backward, root),
         )
 
 
@@ -115,7 +117,12 @@ def _likeliest(facts: Facts, cuts: list[Node], backward: Backward) -> Node | Non
 
 
 def _report(
-    report: Reporter, severity: Severity, message: str, cut: Node, effect: tuple[Moment, str]
+    report: Reporter,
+    severity: Severity,
+    message: str,
+    cut: Node,
+    effect: tuple[Moment, str],
+    backward: Backward,
 ) -> None:
     kind = {"tolist": "item", "float": "item", "int": "item"}.get(cut.cut, cut.cut)
     label, advice = _CUTS[kind]
@@ -129,7 +136,23 @@ def _report(
         help=advice,
         seen=effect[0],
         fix=_undo(report, cut),
+        covers=_covered(backward, cut),
     )
+
+
+def _covered(backward: Backward, cut: Node) -> Iterator[Node | Tensor]:
+    """The graph of the loss, and the leaves that the cut parts from it or puts in their place."""
+    graph = ancestry(backward.roots, all_inputs)
+    yield from graph
+    yield from (n.leaf for n in {*ancestry([cut], all_inputs), *_after(cut, graph)} if n.leaf)
+
+
+def _after(cut: Node, graph: Iterable[Node]) -> set[Node]:
+    series = {cut}
+    for node in sorted(graph, key=lambda node: node.when.time):
+        if not series.isdisjoint(all_inputs(node)):
+            series.add(node)
+    return series
 
 
 def _undo(report: Reporter, cut: Node) -> Fix | None:
@@ -202,7 +225,7 @@ def _check_terms(facts: Facts, report: Reporter, backward: Backward, previous: i
         # Detaching a weight itself is how a penalty is handed to a proximal step.
         proximal = cut.cut == "detach" and any(source.leaf for source in cut.inputs)
         effect = (backward.when, "so this ignores the term")
-        _report(report, "note" if proximal else "warning", message, cut, effect)
+        _report(report, "note" if proximal else "warning", message, cut, effect, backward)
 
 
 def _slopes(node: Node) -> list[Node]:
@@ -236,16 +259,14 @@ def _check_optimizers(facts: Facts, report: Reporter, reached: set[Tensor | None
             # A backbone under `no_grad` is often left in the optimizer, and that does no harm.
             meant = cut.cut == "no_grad" or (cut.cut == "detach" and _is_beside(cut, backward))
             severity: Severity = "note" if meant and not everything else "warning"
-            _report(report, severity, message, cut, (step.when, "so this never trains it"))
+            _report(
+                report, severity, message, cut, (step.when, "so this never trains it"), backward
+            )
 
 
 def _is_beside(cut: Node, backward: Backward) -> bool:
     """Whether the cut part neither feeds a trained layer nor is fed by one, as a target does."""
-    series = {cut}
-    for node in sorted(backward.sources, key=lambda node: node.when.time):
-        if not series.isdisjoint(all_inputs(node)):
-            series.add(node)
-    near = (source for node in series for source in all_inputs(node))
+    near = (source for node in _after(cut, backward.sources) for source in all_inputs(node))
     return not any(n.leaf in backward.leaves for n in (*near, *ancestry([cut], all_inputs)))
 
 
@@ -273,6 +294,7 @@ def _check_hidden_writes(facts: Facts, report: Reporter, reached: set[Tensor | N
                 (backward.when, f"stops at `{name}`"),
                 help=f"use the computed tensor itself, or write it to a `{name}` that is no leaf",
                 seen=backward.when,
+                covers=[*sources, *_covered(backward, target)],
             )
 
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
 from torch import nn
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
 from gradsan.findings.words import size
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import Claims, Request, RuntimeCheck, covering, listens
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.coverage import Sight
+from gradsan.runtime.facts.events import BackwardEnded, ForwardsPiled, JobStarted, LiveBackward
 from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries import graph_picture, retained
 from gradsan.runtime.queries.evidence import Evidence, at
@@ -23,7 +26,6 @@ from gradsan.semantics import operations
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place, Site
 
-RULE = "graph-leak"
 _FEWEST = 8  # Graphs of this many steps count if their number is still growing at the end.
 _CERTAIN = 48
 _LOOKS = (_FEWEST + 1, 14, 24, _CERTAIN, 100, 200, 400)
@@ -60,27 +62,35 @@ class _Growth:
 class Leaks(RuntimeCheck):
     """Graphs that have had their backward, or whose weights have moved on, stay alive."""
 
-    name = RULE
+    spans_jobs = True  # Only a later look can tell that a store was emptied.
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._growth = _Growth()
         self._looked_at = self._looks = 0
-        self._found: dict[str, tuple[Finding, int]] = {}  # By holder, with the restarts until then.
+        self._found: dict[str, tuple[Claim, int]] = {}  # By holder, with the restarts until then.
 
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def job_started(self, event: JobStarted) -> None:
+        self._looked_at = self._looks = self._growth.restarts = 0
+        self._found = {name: (claim, 0) for name, (claim, _) in self._found.items()}
+
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
         evidence, growth = self.evidence, self._growth
         if self._looks >= _MOST_LOOKS or not self.confirmed(evidence.log.generation, 1):
             return
-        growth.see(max(len(evidence.log.attached), evidence.recorder.totals.longest_history))
+        growth.see(max(len(evidence.log.attached), evidence.totals.longest_history))
         level = max((level for level in _LOOKS if level <= growth.high), default=0)
         if level > self._looked_at:
             self._looks += 1
-            self._look(backward)
+            yield from self._look(backward)
         self._looked_at = level
-        evidence.held |= growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3
+        if growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3:
+            yield Request.STAY_AWAKE
 
-    def _look(self, backward: LiveBackward) -> None:
+    def _look(self, backward: LiveBackward) -> Claims:
         evidence, growth = self.evidence, self._growth
         large = [
             hoard for hoard in retained.find(evidence, evidence.search()) if hoard.span >= _FEWEST
@@ -91,18 +101,16 @@ class Leaks(RuntimeCheck):
         if name not in self._found:
             retaining = backward.record.site if backward.record.retains else None
             new = (
-                _finding(evidence, found, "step", retaining)
-                if found
-                else _cycle(evidence, backward)
+                _claim(evidence, found, "step", retaining) if found else _cycle(evidence, backward)
             )
             if new is None:
                 return
             self._found[name] = new, growth.restarts
-        finding, restarts = self._found[name]
+        claim, restarts = self._found[name]
         if (found[0].span if found else growth.high) >= _CERTAIN - 8 or growth.restarts > restarts:
-            evidence.results.add(finding)
+            yield claim
         else:
-            evidence.results.suspect(finding, lambda: True, evidence.step, growth.is_growing)
+            yield replace(claim, holds=lambda: True, proven=growth.is_growing)
 
     def _is_dead(self, hoard: RetainedGraphs) -> bool:
         walk = graph.walk(hoard.tensors()[:1], 400, passively=True)
@@ -117,14 +125,13 @@ class Leaks(RuntimeCheck):
 class Piles(RuntimeCheck):
     """Forward after forward is kept, and no backward ever comes for them."""
 
-    name = RULE
-
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._looks = 0
         self._longest: dict[Site, int] = {}  # By the site that adds to a pile, in forwards.
 
-    def piling(self) -> None:
+    @listens
+    def piled(self, event: ForwardsPiled) -> Claims:
         evidence = self.evidence
         self._looks += 1
         if self._looks > _MOST_LOOKS:
@@ -139,15 +146,12 @@ class Piles(RuntimeCheck):
         if site is None:
             return
         self._longest[site] = max(found[0].span, self._longest.get(site, 0))
-        if self.confirmed(site, 1) and (finding := _finding(evidence, found, "forward")):
+        if self.confirmed(site, 1) and (claim := _claim(evidence, found, "forward")):
             stores = [(s, p) for h in found if (s := h.newest.site) and (p := h.store(evidence))]
-            evidence.watch_next_pass = True
-            evidence.results.suspect(
-                finding,
-                lambda: not site.reached and evidence.uses.whole,
-                evidence.step,
-                revise=partial(self._revised, stores, _dies_on_return(found[0])),
-            )
+            revise = partial(self._revised, stores, _dies_on_return(found[0]))
+            claim = replace(claim, holds=lambda: not site.reached, revise=revise)
+            yield Request.NEXT_BACKWARD
+            yield self.never(claim, Sight.GRAPHS)
 
     def _revised(self, stores: list[tuple[Site, Place]], local: bool, finding: Finding) -> Finding:
         """By now it is known how large the pile grew, and what else its lines are used for."""
@@ -215,9 +219,9 @@ def _is_one_a_model(evidence: Evidence, hoard: RetainedGraphs) -> bool:
     return len(models) == 2 and all(models) and models[0].isdisjoint(models[1])
 
 
-def _finding(
+def _claim(
     evidence: Evidence, found: list[RetainedGraphs], unit: str, retaining: Site | None = None
-) -> Finding | None:
+) -> Claim | None:
     hoard, site = found[0], found[0].newest.site
     place = hoard.store(evidence)
     if place is None or site is None:
@@ -226,7 +230,6 @@ def _finding(
     walk = graph.walk(tensors, retained.MOST_NODES, passively=True)
     cost, name = retained.cost(evidence, walk, hoard.span), hoard.holder.name
     shown = graph.walk(hoard.tensors()[-3:], 4 * cost.nodes + 4, passively=True)
-    evidence.explain_graph(walk)
     advice = _DETACH
     notes = [str(cost)]
     if unit == "forward":
@@ -242,8 +245,7 @@ def _finding(
     for other in found[1:]:
         if also := other.store(evidence):
             related.append(also.location(f"so does `{other.holder.name}`", "store"))
-    return evidence.finding(
-        RULE,
+    finding = evidence.finding(
         "warning",
         f"`{name}` keeps the graph of every {unit} alive: {size(cost.total)} more each {unit}",
         place,
@@ -261,9 +263,16 @@ def _finding(
         notes=tuple(notes),
         graph=graph_picture.of_walk(evidence, shown, dict.fromkeys(shown.roots, "kept")),
     )
+    return Claim(finding, covers=_parts_of(evidence, walk))
 
 
-def _cycle(evidence: Evidence, backward: LiveBackward) -> Finding | None:
+def _parts_of(evidence: Evidence, walk: graph.Walk) -> set[Hashable]:
+    ops = (evidence.op_of(number, node) for number, node in walk.nodes.items())
+    leaves = list(filter(None, map(evidence.leaf, walk.leaves.values())))
+    return {op.site for op in ops if op} | covering(leaves)
+
+
+def _cycle(evidence: Evidence, backward: LiveBackward) -> Claim | None:
     """Graphs that nothing in the program can reach, and that stay alive all the same."""
     survivors: dict[Site | None, set[int]] = {}
     for block in list(evidence.log.blocks.values()):
@@ -287,9 +296,7 @@ def _cycle(evidence: Evidence, backward: LiveBackward) -> Finding | None:
         return None
     walk = graph.walk([*backward.roots, *gradients], retained.MOST_NODES, passively=True)
     cost = retained.cost(evidence, walk, 1)
-    evidence.explain_graph(walk)
-    return evidence.finding(
-        RULE,
+    finding = evidence.finding(
         "warning",
         "a reference cycle keeps the graph of every step alive",
         place,
@@ -300,6 +307,7 @@ def _cycle(evidence: Evidence, backward: LiveBackward) -> Finding | None:
         help=(advice,),
         notes=(str(cost),),
     )
+    return Claim(finding, covers=_parts_of(evidence, walk))
 
 
 def _store_on_context(site: Site) -> Place | None:

@@ -3,14 +3,25 @@
 import ast
 
 from gradsan.findings.model import Fix
-from gradsan.static.flow.facts import Facts, between, crossing
-from gradsan.static.flow.values import Holder, Lap, Moment, Node, ancestry, certain_inputs
+from gradsan.static.flow.facts import Backward, Facts, between, crossing
+from gradsan.static.flow.values import (
+    Holder,
+    Lap,
+    Moment,
+    Node,
+    ancestry,
+    certain_inputs,
+)
+from gradsan.static.queries.reuse import carrier_of, reuses, way_up
 from gradsan.static.reporter import Reporter
 
 _FEW = 16
 
 
 def check(facts: Facts, report: Reporter) -> None:
+    for node, _, backward, fails in reuses(facts):
+        if not fails:
+            _report_growth(report, node, backward)
     first: dict[object, tuple[Moment, Node]] = {}
     for store in facts.stores:
         container = store.container
@@ -165,3 +176,18 @@ def _detach_added(report: Reporter, when: Moment) -> Fix | None:
     if isinstance(statement, ast.AugAssign) and not when.context.caller:
         return report.append_call(statement.value, "detach")
     return None
+
+
+def _report_growth(report: Reporter, node: Node, backward: Backward) -> None:
+    old = [n for n in way_up(node, backward) if crossing(n.when, backward.when)][-1]
+    carrier = carrier_of(old, backward.when)
+    if carrier and backward.when.context.laps[-1].sampled:
+        name = report.text(carrier.target)
+        report.add(
+            "warning",
+            f"`{name}` chains the graph of every step, so memory and time grow",
+            (carrier.target, "keeps the history of this step"),
+            (backward.when, "`retain_graph=True` hides it"),
+            help=f"detach `{name}`, and drop `retain_graph=True`",
+            seen=backward.when,
+        )

@@ -5,8 +5,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place
 
-RULE = "inference-tensor"
-
 
 def _is_memoized(place: Place) -> bool:
     decorators = getattr(place.scope, "decorator_list", ())
@@ -21,7 +19,7 @@ def diagnose(crash: Crash) -> Finding | None:
     site = block and block.born.site
     switch = site and places.gradient_switch(site)
     if block is None or site is None or not (switch or not block.born.recording):
-        return crash.unexplained(RULE, "a tensor from inference mode is used in training")
+        return crash.unexplained("a tensor from inference mode is used in training")
     # The frames of a module called inside the block are not at fault; the line in the block is.
     inside = [i for i, call in enumerate(site.calls) if switch and call.place.scope is switch.scope]
     within = {call.place.scope for call in site.calls[: inside[0] if inside else None]}
@@ -31,7 +29,6 @@ def diagnose(crash: Crash) -> Finding | None:
     place = stored.place if stored else site.above(min([*memoized, *inside], default=0)).place
     name = stored.name if stored else places.result_name(place)
     return crash.finding(
-        RULE,
         f"`{name}` is made in inference mode, and autograd cannot use it",
         place,
         "makes an inference tensor",

@@ -7,8 +7,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
-RULE = "leaf-write"
-
 
 def diagnose(crash: Crash) -> Finding | None:
     if not crash.says("leaf Variable that requires grad", "leaf variable has been moved"):
@@ -26,7 +24,6 @@ def diagnose(crash: Crash) -> Finding | None:
     receives = any(t.requires_grad and t is not target for t in bases[1:])
     if leaf and made and receives and not trained and not leaf.parameter and not leaf.passes:
         return crash.finding(
-            RULE,
             f"`{name}` is a buffer for results, but it was made a leaf that requires grad",
             made,
             "makes it a leaf",
@@ -41,7 +38,6 @@ def diagnose(crash: Crash) -> Finding | None:
     built = evidence.registry.built(module)
     if built and getattr(module, "inplace", False) is True:
         return crash.finding(
-            RULE,
             f"`{built.kind}` writes into its input `{name}`, a leaf that requires grad",
             built.site,
             "writes in place",
@@ -58,7 +54,6 @@ def diagnose(crash: Crash) -> Finding | None:
             f" if it sets the value of `{name}`, or write out of place if it is part of the model"
         )
     return crash.finding(
-        RULE,
         f"`{name}` is a leaf that requires grad, and is written to with gradients on",
         crash.site,
         "writes to the leaf",

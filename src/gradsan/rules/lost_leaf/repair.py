@@ -161,10 +161,16 @@ def copy_into_parameter(context: RepairContext) -> list[Candidate]:
     return [Candidate("keep the parameter, and copy the values into it", edits, same_forward=True)]
 
 
+def copy_into_rebound(context: RepairContext) -> list[Candidate]:
+    """Only where the line binds the very tensor, and not a model or an optimizer that has it."""
+    need(spelled(assignment(context.statement)[0]) in context.finding.names)
+    return copy_into_parameter(context)
+
+
 RECIPES: Recipes = {
     "rebound": [update_in_place, new_leaf_each_step],
     "converted derived": [make_leaf_last, new_leaf_or_retain],
     "replaced assigned": [copy_into_parameter],
-    "abandoned": [build_before_optimizer, copy_into_parameter],
+    "abandoned": [build_before_optimizer, copy_into_rebound],
     "flag": [detach_for_flag],
 }

@@ -1,10 +1,13 @@
 """The tensor to be trained is no leaf, or is no longer the one in use."""
 
-import ast
-
-from gradsan.semantics import operations as ops
-from gradsan.static.flow.facts import Facts, Touch, after, before, between, together
-from gradsan.static.flow.values import Holder, Moment, Node, ancestry, certain_inputs
+from gradsan.static.flow.facts import Facts, Touch, after, between, together
+from gradsan.static.flow.values import Moment, Node, ancestry, certain_inputs
+from gradsan.static.queries.stand_ins import (
+    is_rebound_update,
+    rebound_updates,
+    report_bystanders,
+    report_late_attributes,
+)
 from gradsan.static.reporter import Reporter
 
 _KEEP_A_LEAF = (
@@ -19,10 +22,10 @@ def check(facts: Facts, report: Reporter) -> None:
                 _report_derived(report, node, optimizer.when, "an optimizer takes only leaves")
     for read in facts.used_gradients:
         _check_read(facts, report, read)
-    changed = {step.owner for step in facts.steps}
-    for node in facts.nodes if facts.grad_reads else ():
-        if _is_rebound_update(facts, node):
-            _check_untrained(facts, report, node, changed)
+    for node, _ in rebound_updates(facts):
+        _check_untrained(facts, report, node)
+    report_bystanders(facts, report, parameters=False)
+    report_late_attributes(facts, report, tensors=True)
     _check_attributes(facts, report)
 
 
@@ -36,47 +39,17 @@ def _check_read(facts: Facts, report: Reporter, read: Touch) -> None:
         return
     if any(c.owner is read.tensor for c in between(facts.clears, node.when.time, read.when.time)):
         return  # Its `.grad` may have been assigned.
-    if (node.has_history or node.cut == "no_grad") and _is_rebound_update(facts, node):
+    if (node.has_history or node.cut == "no_grad") and is_rebound_update(facts, node):
         _report_rebound(report, node, read.when, "so its `.grad` is None here")
     elif node.has_history:
         _report_derived(report, node, read.when, "only leaves get a `.grad`, so this is None")
 
 
-def _is_rebound_update(facts: Facts, node: Node) -> bool:
-    """Whether `node` is `w - lr * w.grad`, bound to the name that the leaf `w` had."""
-    leaf = next((source for source in node.inputs if source.leaf and source.grad), None)
-    if leaf is None or leaf.leaf is None or node.op not in ops.SUMS or not node.bindings:
-        return False
-    near = ancestry([node], lambda n: n.inputs if n.when.statement is node.when.statement else ())
-    reads = before(facts.grad_reads, node.when)
-    return any(read.tensor is leaf.leaf and read.result in near for read in reads)
-
-
-def _check_untrained(facts: Facts, report: Reporter, node: Node, changed: set[Holder]) -> None:
-    target = node.bindings[0].target
-    leaf = next(source for source in node.inputs if source.leaf and source.grad)
-    if not any(ast.dump(binding.target) == ast.dump(target) for binding in leaf.bindings):
-        return
+def _check_untrained(facts: Facts, report: Reporter, node: Node) -> None:
     for backward in after(facts.backwards, node.when):
         if node in backward.sources and all(root.grad is False for root in backward.roots):
             _report_rebound(report, node, backward.when, "so this backward raises")
             return
-    loop = node.when.context.laps[-1].loop if node.when.context.laps else None
-    variables = ast.walk(loop.target) if isinstance(loop, ast.For) else ()
-    if not any(ast.dump(variable) == ast.dump(target) for variable in variables):
-        return
-    line = node.when.statement.end_lineno or 0
-    names = (n for n in ast.walk(loop or target) if isinstance(n, ast.Name) and n.lineno > line)
-    kept = any(name.id == getattr(target, "id", "") for name in names)
-    if not kept and leaf.leaf not in changed:
-        report.add(
-            "warning",
-            f"this rebinds the loop's variable `{report.text(target)}`, and changes no weight",
-            (node.when.statement, "the new tensor is dropped"),
-            help="update in place, with `-=` inside `with torch.no_grad():`",
-            seen=node.when,
-            rule="lost-update",
-        )
 
 
 def _report_rebound(report: Reporter, node: Node, seen: Moment, effect: str) -> None:

@@ -14,17 +14,20 @@ from gradsan.static.flow.facts import (
     crossing,
     implies,
     repeats,
-    together,
 )
 from gradsan.static.flow.values import (
-    Instance,
     Mapping,
     Moment,
+    Node,
     Sequence,
     Tensor,
-    Value,
-    contents,
-    tensors_in,
+)
+from gradsan.static.queries.stand_ins import (
+    is_neglected,
+    rebound_updates,
+    report_bystanders,
+    report_late_attributes,
+    weights_in,
 )
 from gradsan.static.reporter import Reporter
 
@@ -33,10 +36,13 @@ def check(facts: Facts, report: Reporter) -> None:
     for step in facts.steps:
         if not step.manual:
             _check_wiped(facts, report, step)
-            _check_bystander(facts, report, step)
+    report_bystanders(facts, report, parameters=True)
+    report_late_attributes(facts, report, tensors=False)
+    for node, leaf in rebound_updates(facts):
+        _check_dropped(facts, report, node, leaf)
     _check_containers(facts, report)
     if facts.steps and not facts.cut_short:
-        _check_unlisted(facts, report)
+        _check_remade(facts, report)
     if facts.whole and not facts.unseen & {"step", "grad"}:
         _check_left_out(facts, report)
         _check_never_stepped(facts, report)
@@ -93,48 +99,23 @@ def _check_wiped(facts: Facts, report: Reporter, step: Step) -> None:
         )
 
 
-def _check_bystander(facts: Facts, report: Reporter, step: Step) -> None:
-    """The optimizer holds one set of weights, and the loss uses another."""
-    time = step.when.time
-    start = next((s.when.time for s in before(facts.steps, step.when) if s.owner is step.owner), 0)
-    recent = [b for b in before(facts.backwards, step.when)[::-1] if start < b.when.time]
-    held = set(step.leaves)
-    if not recent or not step.known or step.owner.escaped or "backward" in facts.unseen:
+def _check_dropped(facts: Facts, report: Reporter, node: Node, leaf: Node) -> None:
+    target = node.bindings[0].target
+    loop = node.when.context.laps[-1].loop if node.when.context.laps else None
+    variables = ast.walk(loop.target) if isinstance(loop, ast.For) else ()
+    if not any(ast.dump(variable) == ast.dump(target) for variable in variables):
         return
-    if any(t.escaped or t in facts.attended or t in facts.assigned for t in held):
-        return
-    if any(held & b.possible_leaves for b in recent) or any(
-        t.node in facts.handed_over for t in held
-    ):
-        return
-    backward = recent[-1]
-    if between(facts.steps, backward.when.time, time) or not together(backward.when, step.when):
-        return
-    made = next(o.when for o in facts.optimizers if o.instance is step.owner)
-    names = {report.name(leaf) for leaf in held}
-    feeds = any(node.leaf in held for node in backward.sources)
-    feeds = feeds or any(leaf.node in facts.reaching for leaf in held)  # In some other pass.
-    for leaf, node in backward.leaves.items():
-        replaces = node.when.time > made.time and report.name(leaf) in names
-        if _is_neglected(facts, leaf) and (replaces or (leaf.parameter and not feeds)):
-            outermost = next(
-                (m for m in node.when.stack() if m.context.depth <= made.context.depth), node.when
-            )
-            owner = report.name(step.owner)
-            places = [
-                (outermost, "these weights are in no optimizer"),
-                (made, "is given other weights"),
-            ]
-            report.add(
-                "warning",
-                f"`{owner}` does not hold the weights that the loss uses",
-                *(places if replaces else places[::-1]),
-                (step.when, "so this changes nothing"),
-                help=f"build `{owner}` from the weights in use, then change them only in place",
-                seen=step.when,
-                rule="" if leaf.parameter else "lost-leaf",
-            )
-            return
+    line = node.when.statement.end_lineno or 0
+    names = (n for n in ast.walk(loop or target) if isinstance(n, ast.Name) and n.lineno > line)
+    kept = any(name.id == getattr(target, "id", "") for name in names)
+    if not kept and not any(step.owner is leaf.leaf for step in facts.steps):
+        report.add(
+            "warning",
+            f"this rebinds the loop's variable `{report.text(target)}`, and changes no weight",
+            (node.when.statement, "the new tensor is dropped"),
+            help="update in place, with `-=` inside `with torch.no_grad():`",
+            seen=node.when,
+        )
 
 
 def _is_periodic(step: Moment, clear: Moment) -> bool:
@@ -150,19 +131,6 @@ def _is_only_step(facts: Facts, step: Step) -> bool:
     return bool(loops) and not any(lap.loop in loops for s in others for lap in s.context.laps)
 
 
-def _is_neglected(facts: Facts, leaf: Tensor) -> bool:
-    """Whether nothing that we saw, or did not see, can update this parameter."""
-    return not (leaf.escaped or leaf in facts.optimized or leaf in facts.attended)
-
-
-def _weights(value: Value, depth: int = 2) -> list[Tensor]:
-    if isinstance(value, Instance) and value.kind == "module":
-        return modules.parameters(value)
-    if isinstance(value, Sequence | Mapping) and depth:
-        return [weight for item in contents(value) for weight in _weights(item, depth - 1)]
-    return [tensor for tensor in tensors_in([value], 0) if tensor.parameter]
-
-
 def _check_containers(facts: Facts, report: Reporter) -> None:
     """Layers in a plain list or dict are not among the module's parameters."""
     reached = {node.leaf for node in facts.reaching}
@@ -171,9 +139,9 @@ def _check_containers(facts: Facts, report: Reporter) -> None:
         if not isinstance(container, Sequence | Mapping) or container.escaped:
             continue
         module = attribute.module
-        weights = [w for w in _weights(container) if w.born > module.born and w.node.grad]
+        weights = [w for w in weights_in(container) if w.born > module.born and w.node.grad]
         registered = set(modules.parameters(module)) if weights else set()
-        weights = [w for w in weights if w not in registered and _is_neglected(facts, w)]
+        weights = [w for w in weights if w not in registered and is_neglected(facts, w)]
         if weights and module.slots.get(attribute.name) is container and not facts.cut_short:
             proven = bool(facts.steps) and any(weight in reached for weight in weights)
             kind = "Dict" if isinstance(container, Mapping) else "List"
@@ -189,32 +157,14 @@ def _check_containers(facts: Facts, report: Reporter) -> None:
             )
 
 
-def _check_unlisted(facts: Facts, report: Reporter) -> None:
-    """Weights that are made after the optimizer, or afresh in every forward."""
+def _check_remade(facts: Facts, report: Reporter) -> None:
+    """Weights that are made afresh in every forward."""
     reached = {leaf: b for b in facts.backwards for leaf in b.leaves}
-    applied = {leaf: step for step in facts.steps for leaf in step.leaves if not step.manual}
-    for attribute in facts.attributes:
-        new = [w for w in _weights(attribute.value) if w in reached and _is_neglected(facts, w)]
-        old = _weights(attribute.replaced) if attribute.replaced and new else []
-        if new and attribute.when.context.function == "forward":  # Made on first use.
-            old += modules.parameters(attribute.module)
-        step = next((applied[weight] for weight in old if weight in applied), None)
-        if step and step.when.time > attribute.when.time:
-            report.add(
-                "warning",
-                f"`{report.text(attribute.when.at)}` is assigned after "
-                f"`{report.name(step.owner)}` was given the module's weights",
-                (attribute.when, "these weights are in no optimizer"),
-                (step.when, "so this never trains them"),
-                help="build the optimizer afterwards, or copy the new values in under `no_grad`",
-                seen=step.when,
-                rule="lost-leaf" if isinstance(attribute.value, Tensor) else "",
-            )
-    kept = {weight for a in facts.attributes for weight in _weights(a.value)}
+    kept = {weight for a in facts.attributes for weight in weights_in(a.value)}
     for leaf, backward in reached.items():
         made = leaf.node.when
         fresh = leaf.parameter and made.context.function == "forward" and repeats(made)
-        if fresh and leaf not in kept and _is_neglected(facts, leaf):
+        if fresh and leaf not in kept and is_neglected(facts, leaf):
             report.add(
                 "warning",
                 "these weights are made afresh in every forward, so they never learn",
@@ -267,7 +217,7 @@ def _check_left_out(facts: Facts, report: Reporter) -> None:
     if not facts.steps or not all(step.known for step in facts.steps):
         return
     reached = {leaf: b for b in facts.backwards if repeats(b.when) for leaf in b.leaves}
-    idle = [leaf for leaf in reached if _is_neglected(facts, leaf)]
+    idle = [leaf for leaf in reached if is_neglected(facts, leaf)]
     if any(leaf.owner for leaf in idle):  # Whole layers are often left alone on purpose.
         return
     kept = {a.value for a in facts.attributes if isinstance(a.value, Tensor)}
@@ -289,4 +239,5 @@ def _check_left_out(facts: Facts, report: Reporter) -> None:
                 else "wrap it in `nn.Parameter`, or turn `requires_grad` off",
                 seen=reached[leaf].when,
                 names=[name],
+                subjects=[leaf],
             )

@@ -11,18 +11,25 @@ import torch
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
+from gradsan.runtime.facts.events import (
+    BackwardEnded,
+    BackwardStarted,
+    Ended,
+    LiveBackward,
+    OptimizerStep,
+    Unscale,
+)
+from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import RECORD_ALL, Evidence, at, doubts
 from gradsan.semantics import operations
 from gradsan.torch_internals import Node
 
-RULE = "nan-grad"
 _FEW_NODES = 300
 _EPSILON = "add a small constant to its argument, such as `1e-8`"
 _INSIDE = "clamp its argument just inside the ends, such as to ±(1 - 1e-6)"
@@ -78,7 +85,7 @@ def _is_singular(node: Node) -> bool:
 
 
 def _is_weight(leaf: Leaf) -> bool:
-    return bool(leaf.parameter or leaf.stepper or leaf.updates)
+    return bool(leaf.parameter or leaf.optimizer or leaf.updates)
 
 
 def _may_spoil(node: Node) -> bool:
@@ -101,26 +108,27 @@ class _Trace:
 class NanGradients(RuntimeCheck):
     """A bad gradient counts once it reaches the weights: a loss scaler skips such steps."""
 
-    name = RULE
-
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._trace: _Trace | None = None
         self._pending: Finding | None = None
         self._victims: set[Leaf] = set()
-        self._over = False
+        self._over = self._scaled = self._diverged = False
         self._fault: Exception | None = None
 
-    def before_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        backward = event.backward
         if self._over or not all(map(internals.has_values, backward.roots)):
             return
         bad_loss = any(map(_is_bad, backward.roots))
         # A leaf that no update has ever changed is data, in which NaN may mean a missing value.
-        weights = (t for leaf, t in backward.leaves.items() if self._pending or _is_weight(leaf))
-        if bad_loss and any(map(_is_bad, weights)):
-            self._report(self._pending or self._suspects(backward))
-            if self._over:
-                return
+        weights = (leaf for leaf in backward.leaves if self._pending or _is_weight(leaf))
+        spoilt = [leaf for leaf in weights if _is_bad(backward.leaves[leaf])] if bad_loss else []
+        if spoilt and (finding := self._pending or self._suspects(backward)):
+            self._over = True
+            yield Claim(finding, self._victims or set(spoilt))
+            return
         walk = backward.walk
         trace = self._trace = _Trace(walk, {}, {}, set(), set())
         backward.cleanups.append(lambda: setattr(self, "_trace", None))
@@ -175,7 +183,9 @@ class NanGradients(RuntimeCheck):
         except Exception as error:  # This runs inside the user's backward, which it must not end.
             self._fault = error
 
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
         if self._fault:
             raise self._fault
         if self._over or not backward.record.accumulates:
@@ -185,29 +195,29 @@ class NanGradients(RuntimeCheck):
         if not victims or trace is None:
             self._pending = None
             return
-        self.evidence.held = self.evidence.held or not self._pending
+        if not self._pending:
+            yield Request.STAY_AWAKE
         if self._pending is None or trace.makers:
             self._victims = set(victims)
             self._pending = self._explain(backward, trace, victims) or self._suspects(backward)
 
-    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
-        """It is certain once training goes on with them: a search over rates starts afresh."""
-        evidence, finding = self.evidence, self._pending
-        if any(leaf.blamed for leaf in self._victims):
-            return
-        if finding and any(_is_bad(p) for p in parameters if evidence.leaf(p) in self._victims):
-            evidence.results.suspect(finding, lambda: self._pending is not None, evidence.step)
+    @listens
+    def unscaled(self, event: Unscale) -> None:
+        self._scaled = True
 
-    def finish(self) -> None:
-        if self._pending and not self._over and not self.evidence.recorder.scales_loss:
-            self._report(replace(self._pending, severity="note"))
+    @listens
+    def stepped(self, event: OptimizerStep) -> Claims:
+        """It is certain once training goes on with them: a search over rates starts afresh,
+        or gives up a trial whose values have only grown too large."""
+        victims = (p for p in event.parameters if self.evidence.leaf(p) in self._victims)
+        if self._pending and not (self._over or self._diverged) and any(map(_is_bad, victims)):
+            yield Claim(self._pending, self._victims, holds=lambda: self._pending is not None)
 
-    def _report(self, finding: Finding | None) -> None:
-        if finding:
+    @listens
+    def finished(self, event: Ended) -> Claims:
+        if self._pending and not self._over and not self._scaled:
             self._over = True
-            # After a fault in the updates, that the weights then blow up is no second cause.
-            if not self._victims or not all(leaf.blamed for leaf in self._victims):
-                self.evidence.results.add(finding)
+            yield Claim(replace(self._pending, severity="note"), self._victims)
 
     def _explain(
         self, backward: LiveBackward, trace: _Trace, victims: list[Leaf]
@@ -224,6 +234,10 @@ class NanGradients(RuntimeCheck):
                 "a value that it uses is too large, or not finite",
                 "check its inputs, and the learning rate",
             ),
+        )
+        nan_loss = any(internals.for_arithmetic(root).isnan().any() for root in backward.roots)
+        self._diverged = (
+            not nan_loss and not trace.makers.get(number) and not _may_spoil(walk.nodes[number])
         )
         site, kind, label = op.site, "singular", f"`{name}`: {why}"
         related = [at(backward.record.site, "spreads it", "backward", backward.record.step)]
@@ -248,7 +262,6 @@ class NanGradients(RuntimeCheck):
                 "`where`"
             )
         return evidence.finding(
-            RULE,
             "error",
             f"`{name}` makes the gradient of {listed(names)} NaN or infinite",
             site,
@@ -288,7 +301,6 @@ class NanGradients(RuntimeCheck):
             else "check the data for NaN, and the learning rate"
         )
         return evidence.finding(
-            RULE,
             "warning",
             f"the weights are NaN or infinite by step {backward.record.step}",
             cause,

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.names import is_inside, owner
 from gradsan.findings.words import listed, size
-from gradsan.runtime.check import REPEATS, RuntimeCheck
+from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, about, listens
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.events import BackwardEnded, Ended
 from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.source.sites import Site
 
-RULE = "needless-grad"
 _SMALLEST = 64  # Bytes a pass. Below that it is a scalar that starts a sum, and costs nothing.
 
 
@@ -34,14 +34,14 @@ def _own_call(site: Site, trained: list[Leaf]) -> Site:
 
 
 class NeedlessGradients(RuntimeCheck):
-    name = RULE
-
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._unread: dict[Site, _Unread] = {}
         self._parameters: Site | None = None  # All parameters share one finding.
 
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def ended(self, event: BackwardEnded) -> None:
+        backward = event.backward
         record = backward.record
         if any(
             graph.operation(node) == "checkpoint_function" for node in backward.walk.nodes.values()
@@ -49,7 +49,7 @@ class NeedlessGradients(RuntimeCheck):
             return  # Reentrant checkpointing needs an input that requires grad.
         current: dict[Site, list[Leaf]] = {}
         for leaf in backward.leaves:
-            if leaf.site and not (leaf.read or leaf.stepper or leaf.updates or leaf.blamed):
+            if leaf.site and not (leaf.read or leaf.optimizer or leaf.updates):
                 if leaf.parameter and leaf.passes > 1:
                     self._parameters = self._parameters or leaf.site
                     current.setdefault(self._parameters, []).append(leaf)
@@ -65,41 +65,43 @@ class NeedlessGradients(RuntimeCheck):
                 unread.leaves, unread.names = leaves, self.evidence.names(leaves, found)
                 unread.bytes = sum(leaf.nbytes for leaf in leaves)
                 if leaves[0].parameter:
-                    trained = [leaf for leaf in backward.leaves if leaf.stepper or leaf.updates]
+                    trained = [leaf for leaf in backward.leaves if leaf.optimizer or leaf.updates]
                     unread.cause = _own_call(site, trained)
                     # Freezing the module that has them all might stop some training too.
                     module = owner(unread.names)
                     mixed = any(is_inside(n, module) for n in self.evidence.names(trained, found))
                     unread.kind = "part" if mixed else "parameter"
 
-    def finish(self) -> None:
-        evidence = self.evidence
-        for site, unread in sorted(self._unread.items(), key=lambda item: -item[1].bytes):
-            used = any(x.read or x.stepper or x.updates or x.blamed for x in unread.leaves)
-            enough = unread.passes > REPEATS and unread.bytes >= _SMALLEST
-            if used or not enough or site in evidence.explained or not evidence.ledger.updates:
-                continue
-            advice = "drop `requires_grad` here: gradients for the weights do not need it"
-            label = "makes it require grad"
-            if unread.leaves[0].parameter:
-                advice = (
-                    "freeze them with `.requires_grad_(False)`, or call them under "
-                    "`torch.no_grad()`; if they are meant to learn, give them to the optimizer"
-                )
-                label = "they require grad, and no optimizer has them"
-            evidence.results.add(
-                evidence.finding(
-                    RULE,
-                    "note",
-                    f"nothing reads the gradient of {listed(unread.names)}: {size(unread.bytes)} "
-                    "a backward",
-                    unread.cause or site,
-                    label,
-                    related=[at(unread.backward, "computes and stores it", "backward")],
-                    kind=unread.kind,
-                    names=unread.names,
-                    figures={"bytes_per_step": unread.bytes},
-                    help=(advice,),
-                    step=None,
-                )
+    @listens
+    def finished(self, event: Ended) -> Claims:
+        for site, unread in self._unread.items() if self.evidence.ledger.updates else ():
+            if unread.passes > REPEATS and unread.bytes >= _SMALLEST:
+                yield self._claim(site, unread)
+
+    def _claim(self, site: Site, unread: _Unread) -> Claim:
+        advice = "drop `requires_grad` here: gradients for the weights do not need it"
+        label = "makes it require grad"
+        if unread.leaves[0].parameter:
+            advice = (
+                "freeze them with `.requires_grad_(False)`, or call them under "
+                "`torch.no_grad()`; if they are meant to learn, give them to the optimizer"
             )
+            label = "they require grad, and no optimizer has them"
+        finding = self.evidence.finding(
+            "note",
+            f"nothing reads the gradient of {listed(unread.names)}: {size(unread.bytes)} "
+            "a backward",
+            unread.cause or site,
+            label,
+            related=[at(unread.backward, "computes and stores it", "backward")],
+            kind=unread.kind,
+            names=unread.names,
+            figures={"bytes_per_step": unread.bytes},
+            help=(advice,),
+            step=None,
+        )
+
+        def holds() -> bool:
+            return not any(x.read or x.optimizer or x.updates for x in unread.leaves)
+
+        return self.never(Claim(finding, about(unread.leaves), time=-unread.bytes, holds=holds))

@@ -27,6 +27,7 @@ def check(facts: Facts, report: Reporter) -> None:
                     seen=backward.when,
                     fix=report.without_keyword(node.when.at, "requires_grad"),
                     names=[name],
+                    subjects=[leaf],
                 )
     calls = facts.module_events("called") if facts.whole and idle else []
     for call in {c.when.at: c for c in calls if c.when.context.function != "forward"}.values():
@@ -40,4 +41,5 @@ def check(facts: Facts, report: Reporter) -> None:
                 (call.when, "its weights require grad"),
                 help=f"call `{name}.requires_grad_(False)`, or give its weights to the optimizer",
                 seen=call.when,
+                subjects=weights,
             )

@@ -4,8 +4,6 @@ from gradsan.findings.model import Finding
 from gradsan.runtime.queries.crash import Crash
 from gradsan.source import places
 
-RULE = "non-scalar-loss"
-
 
 def diagnose(crash: Crash) -> Finding | None:
     if not crash.says("grad can be implicitly created only for scalar outputs"):
@@ -26,7 +24,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if crash.locals_of("grad"):
         advice += ", or pass `grad_outputs=torch.ones_like(...)`"
     return crash.finding(
-        RULE,
         f"`{name}`{shape} is not the single number that backward needs",
         (made and made.site) or crash.site,
         "gives several numbers",

@@ -5,8 +5,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
-RULE = "resize-in-graph"
-
 
 def diagnose(crash: Crash) -> Finding | None:
     if not crash.says("cannot resize variables that require grad"):
@@ -15,9 +13,9 @@ def diagnose(crash: Crash) -> Finding | None:
     tensor = next((t for t in crash.operands if t.requires_grad), None)
     block = None if tensor is None else crash.evidence.log.find(tensor)
     writes = [op for op in block.writes if op.end > op.start and op.site] if block else []
-    if writes and writes[0].site and crash.evidence.log.passes and not writes[0].site.reached:
+    trained = block and any(p.clock > block.born.start for p in crash.evidence.log.passes)
+    if writes and writes[0].site and trained and not writes[0].site.reached:
         return crash.finding(
-            RULE,
             f"this write gives `{name}` a history, so it can no longer be resized",
             writes[0].site,
             "stores a value with its history",
@@ -33,7 +31,6 @@ def diagnose(crash: Crash) -> Finding | None:
             "make a new tensor of the size needed each time, or `torch.stack` a list of the parts"
         )
     return crash.finding(
-        RULE,
         f"`{name}` is part of a graph, so it cannot be resized",
         crash.site,
         "resizes it",

@@ -2,22 +2,22 @@
 
 from collections import Counter
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.words import size
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.events import BackwardStarted, LiveBackward
 from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
-RULE = "slice-fill"
 _FEWEST_WRITES = 24
 _LEAST_COPIED = 100_000  # Bytes a backward.
 
 
 class SliceFills(RuntimeCheck):
-    name = RULE
-
-    def before_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        backward = event.backward
         walk, log = backward.walk, self.evidence.log
         kinds = ("CopySlices", "IndexPutBackward0")
         lengths: Counter[int] = Counter()  # How many writes to one buffer end in each node.
@@ -27,16 +27,15 @@ class SliceFills(RuntimeCheck):
         for number, writes in lengths.items():
             op = log.maker_of_node(number)
             if writes >= _FEWEST_WRITES and op and op.own and self.confirmed(op.site, 1):
-                self._report(backward, op, writes)
+                yield from self._report(backward, op, writes)
 
-    def _report(self, backward: LiveBackward, op: Op, writes: int) -> None:
+    def _report(self, backward: LiveBackward, op: Op, writes: int) -> Claims:
         copied = writes * op.nbytes
         if op.site is None or copied < _LEAST_COPIED:
             return
         name = places.subject_name(op.site.place)
-        self.evidence.results.add(
+        yield Claim(
             self.evidence.finding(
-                RULE,
                 "note",
                 f"`{name}` is filled in {writes:,} slices, so each backward copies {size(copied)} "
                 f"for a buffer of {size(op.nbytes)}",

@@ -17,8 +17,6 @@ from gradsan.semantics import operations
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place, Site
 
-RULE = "stale-graph"
-
 
 @dataclass
 class Seam:
@@ -105,7 +103,6 @@ class Reuse:
         if self.first.retains:
             note = "`retain_graph=True` only hides this: remove it when you make the change"
         return crash.finding(
-            RULE,
             message,
             cause,
             label,
@@ -153,7 +150,7 @@ def diagnose(crash: Crash) -> Finding | None:
     finding = reuse and (_across_steps(reuse) or _within_step(reuse))
     if finding:
         return finding
-    return crash.unexplained(RULE, "this backward reaches a graph that was already freed")
+    return crash.unexplained("this backward reaches a graph that was already freed")
 
 
 def _walked_before(crash: Crash) -> set[int]:
@@ -169,8 +166,8 @@ def _across_steps(reuse: Reuse) -> Finding | None:
             return _carried(reuse, seam)
     if not seams or reuse.first.site is not reuse.second.site:
         return None
-    leaves, stepped = [x for seam in seams[:8] for x in reuse.leaves(seam)], reuse.first.steppers
-    others = [leaf for leaf in leaves if leaf.stepper and leaf.stepper not in stepped]
+    leaves, stepped = [x for seam in seams[:8] for x in reuse.leaves(seam)], reuse.first.optimizers
+    others = [leaf for leaf in leaves if leaf.optimizer and leaf.optimizer not in stepped]
     turns = stepped and any(leaf.wiped for leaf in others)  # A loop over optimizers.
     draws_on_leaves = any(
         users[0] >= reuse.first.clock for users in reuse.crash.walk.leaf_users.values()
@@ -277,7 +274,7 @@ def _computed_once(reuse: Reuse, seam: Seam) -> Finding:
     place = hop.place if hop else site.place
     name = hop.name if hop else places.result_name(place)
     leaves, names = reuse.leaves(seam), reuse.names(seam)
-    trained = any(leaf.stepper or leaf.updates for leaf in leaves)
+    trained = any(leaf.optimizer or leaf.updates for leaf in leaves)
     message = f"`{name}` is computed once, and every step's backward goes through that one graph"
     label = f"computed once from {listed(names)}, with history"
     if trained:
@@ -305,7 +302,7 @@ def _within_step(reuse: Reuse) -> Finding | None:
     applied = any(leaf.updated_in > seam.made.generation for leaf in leaves)
     discarded = bool(leaves) and not any(first in leaf.pending for leaf in leaves)
     made = at(seam.site.outside_modules(second.site), "both losses depend on this", "made")
-    if first.accumulates and (applied or discarded or first.steppers):
+    if first.accumulates and (applied or discarded or first.optimizers):
         # One of the passes has no use for the shared part: its gradients there are never applied.
         idle = second if applied else first
         number = seam.consumer if applied else first.consumers.get(seam.producer, -1)

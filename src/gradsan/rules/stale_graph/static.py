@@ -1,75 +1,22 @@
 """Backward reaches a graph that an earlier backward has been through."""
 
 import ast
-from collections.abc import Iterator
 
 from gradsan.findings.model import Fix
-from gradsan.static.flow.facts import Backward, Facts, Step, after, between, crossing, together
+from gradsan.static.flow.facts import Backward, Facts, Step, after, crossing
 from gradsan.static.flow.values import Binding, Moment, Node, Scope, ancestry, certain_inputs
+from gradsan.static.queries.reuse import carrier_of, reuses, way_up
 from gradsan.static.reporter import Reporter, outside_forward
 
 
 def check(facts: Facts, report: Reporter) -> None:
-    if facts.unseen & {"detach", "detach_"}:
-        return
-    latest: dict[Node, Backward] = {}
-    for second in facts.backwards:
-        retained = None
-        for node in second.certain:
-            first = latest.get(node)
-            if not (first and node.holds and together(node.when, first.when, second.when)):
-                continue
-            steps = _steps_between(facts, first, second)
-            if first.retains is False or any(_changes(step, node) for step in steps):
-                _report(facts, report, node, first, second)
-                break
-            if first.retains and steps and crossing(node.when, second.when):
-                retained = retained or node
-        else:
-            if retained:
-                _report_growth(report, retained, second)
-        latest.update(dict.fromkeys(second.certain, second))
-
-
-def _steps_between(facts: Facts, first: Backward, second: Backward) -> list[Step]:
-    """The optimizer steps that part two passes of a loop, over which a graph is retained."""
-    if not (first.retains and crossing(first.when, second.when)):
-        return []
-    steps = between(facts.steps, first.when.time, second.when.time)
-    return [step for step in steps if together(step.when, second.when) and not step.manual]
-
-
-def _changes(step: Step, node: Node) -> bool:
-    """With `retain_graph=True`, the graph of an earlier pass fails on its weights instead."""
-    kept = node.inputs if node.op == "rnn" else [saved for _, saved in node.saved]
-    return any(source.leaf in step.leaves for source in kept)
-
-
-def _report_growth(report: Reporter, node: Node, backward: Backward) -> None:
-    old = [n for n in _path(node, backward) if crossing(n.when, backward.when)][-1]
-    carrier = _carrier(old, backward.when)
-    if carrier and backward.when.context.laps[-1].sampled:
-        name = report.text(carrier.target)
-        report.add(
-            "warning",
-            f"`{name}` chains the graph of every step, so memory and time grow",
-            (carrier.target, "keeps the history of this step"),
-            (backward.when, "`retain_graph=True` hides it"),
-            help=f"detach `{name}`, and drop `retain_graph=True`",
-            seen=backward.when,
-            rule="graph-leak",
-        )
-
-
-def _path(node: Node, backward: Backward) -> Iterator[Node]:
-    user: Node | None = node
-    while user is not None:
-        yield user
-        user = backward.certain[user]
+    for node, first, second, fails in reuses(facts):
+        if fails:
+            _report(facts, report, node, first, second)
 
 
 def _report(facts: Facts, report: Reporter, node: Node, first: Backward, second: Backward) -> None:
-    path = list(_path(node, second))
+    path = list(way_up(node, second))
     lap = crossing(first.when, second.when)
     old = [n for n in path if n in first.certain or (lap and crossing(n.when, second.when))]
     shared = next((n for n in reversed(old) if n.bindings), old[-1])
@@ -92,7 +39,7 @@ def _report(facts: Facts, report: Reporter, node: Node, first: Backward, second:
             seen=second.when,
         )
     else:
-        carrier = _carrier(shared, user.when if user else second.when)
+        carrier = carrier_of(shared, user.when if user else second.when)
         name = report.text(carrier.target) if carrier else name
         written = shared.op in ("setitem", "copy")
         report.add(
@@ -123,13 +70,6 @@ def _by_turns(facts: Facts, first: Backward, second: Backward) -> bool:
 
 def _next_step(facts: Facts, backward: Backward) -> Step | None:
     return next(iter(after(facts.steps, backward.when)), None)
-
-
-def _carrier(node: Node, use: Moment) -> Binding | None:
-    """The assignment by which `node` outlived its pass: to something older than the loop."""
-    earlier = [(b, lap) for b in node.bindings if (lap := crossing(b.when, use))]
-    lasting = [(b, lap) for b, lap in earlier if b.holder.born < lap.occasion]
-    return (lasting or earlier)[-1][0] if earlier else None
 
 
 def _detach_buffer(report: Reporter, carrier: Binding | None, backward: Backward) -> Fix | None:

@@ -1,17 +1,15 @@
 """A gradient that was applied is applied again, or one optimizer applies another's leftovers."""
 
-from collections.abc import Sequence
 from math import inf
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.words import listed
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.check import Claims, RuntimeCheck, about, covering, listens
+from gradsan.runtime.facts.events import BackwardEnded, Update
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage
 from gradsan.semantics import operations
-
-RULE = "uncleared-grad"
 
 
 def _is_for_inputs(record: BackwardRecord, training: BackwardRecord) -> bool:
@@ -21,30 +19,33 @@ def _is_for_inputs(record: BackwardRecord, training: BackwardRecord) -> bool:
 
 
 class UnclearedGradients(RuntimeCheck):
-    name = RULE
-
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._first_uses: dict[int, dict[Leaf, int]] = {}  # By pass, each leaf's oldest node.
+        self._told: set[Leaf] = set()
 
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def ended(self, event: BackwardEnded) -> None:
+        backward = event.backward
         users = backward.walk.leaf_users
         uses = {leaf: users[leaf.key][-1] for leaf in backward.leaves if leaf.key in users}
         self._first_uses[backward.record.index] = uses
         if len(self._first_uses) > 8:
             del self._first_uses[next(iter(self._first_uses))]
 
-    def updating(self, leaves: Sequence[Leaf], op: Op) -> None:
-        leaves = [leaf for leaf in leaves if len(leaf.pending) > 1 and not leaf.blamed]
+    @listens
+    def updated(self, event: Update) -> Claims:
+        op = event.op
+        leaves = [leaf for leaf in event.leaves if len(leaf.pending) > 1 and leaf not in self._told]
         if again := [leaf for leaf in leaves if leaf.reapplied]:
-            self._report(again, op, None)
+            yield from self._report(again, op, None)
             return
         alike: dict[tuple[BackwardRecord, ...], list[Leaf]] = {}
         for leaf in leaves:
             alike.setdefault(tuple(leaf.pending), []).append(leaf)
         for group in alike.values():
             if stray := self._leftover(group[-1]) or self._leftover(group[0]):
-                self._report(group, op, stray)
+                yield from self._report(group, op, stray)
 
     def _leftover(self, leaf: Leaf) -> BackwardRecord | None:
         """A pass that was made for something else, and only had to go through this leaf's layer."""
@@ -58,15 +59,15 @@ class UnclearedGradients(RuntimeCheck):
         return next((p for p in earlier if self._is_for_another(p, own, leaf)), None)
 
     def _is_for_another(self, record: BackwardRecord, own: BackwardRecord, leaf: Leaf) -> bool:
-        others = {stepper for stepper in record.steppers if stepper}
-        if not others or leaf.stepper in others or others.intersection(own.steppers):
+        others = {optimizer for optimizer in record.optimizers if optimizer}
+        if not others or leaf.optimizer in others or others.intersection(own.optimizers):
             return False
         uses = self._first_uses.get(record.index, {})
-        theirs = [use for other, use in uses.items() if other.stepper in others]
+        theirs = [use for other, use in uses.items() if other.optimizer in others]
         alike = own.root and record.root and own.root.site is record.root.site
         accumulating = alike and set(own.leaves) >= set(uses)
-        serves_more = any(x.stepper not in (None, leaf.stepper, *others) for x in own.leaves)
-        mutual = any(x.stepper in others for x in own.leaves)
+        serves_more = any(x.optimizer not in (None, leaf.optimizer, *others) for x in own.leaves)
+        mutual = any(x.optimizer in others for x in own.leaves)
         downstream = min(theirs, default=inf) < uses.get(leaf, -1)
         if not (downstream or mutual) or accumulating or serves_more:
             return False
@@ -74,18 +75,19 @@ class UnclearedGradients(RuntimeCheck):
         # it is a bare score, or the adversary's output comes back in this layer's own loss.
         supervised = record.root and record.root.does in operations.LOSSES
         ancestors = Lineage(self.evidence.log, own.root).parents if own.root else ()
-        return not supervised or any(x.stepper in others for op in ancestors for x in op.leaves)
+        return not supervised or any(x.optimizer in others for op in ancestors for x in op.leaves)
 
-    def _report(self, leaves: list[Leaf], op: Op, stray: BackwardRecord | None) -> None:
+    def _report(self, leaves: list[Leaf], op: Op, stray: BackwardRecord | None) -> Claims:
         evidence, last = self.evidence, leaves[0].pending[-1]
         once_a_pass = self.confirmed((last.index, stray is None), 1)
         if last.site is None or not once_a_pass or not self.confirmed((last.site, stray is None)):
             return
         names = evidence.names(leaves)
-        for leaf in leaves:
-            leaf.blamed = True
+        self._told.update(leaves)
         clear = (
-            "`zero_grad()` on their optimizer" if leaves[0].stepper else f"`{names[0]}.grad = None`"
+            "`zero_grad()` on their optimizer"
+            if leaves[0].optimizer
+            else f"`{names[0]}.grad = None`"
         )
         related = [at(op.site, "applies the sum", "step", last.step)]
         message = (
@@ -105,11 +107,10 @@ class UnclearedGradients(RuntimeCheck):
         elif wiped := leaves[0].wiped:
             related.append(at(wiped, "clears it, but not in every step", "wipe"))
         related.append(
-            at(leaves[0].stepper and leaves[0].stepper.site, "their optimizer", "optimizer")
+            at(leaves[0].optimizer and leaves[0].optimizer.site, "their optimizer", "optimizer")
         )
-        evidence.results.add(
+        yield Claim(
             evidence.finding(
-                RULE,
                 "warning",
                 message,
                 last.site,
@@ -118,5 +119,7 @@ class UnclearedGradients(RuntimeCheck):
                 kind="leftover" if stray else "reapplied",
                 names=names,
                 help=(advice,),
-            )
+            ),
+            about(leaves),
+            covering(leaves),
         )

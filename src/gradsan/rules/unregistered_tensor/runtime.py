@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
 from gradsan.findings.words import size
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
 from gradsan.runtime.facts import checksums
+from gradsan.runtime.facts.events import StateLoaded, StateSaved
 from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.crash import Crash
@@ -22,7 +24,6 @@ from gradsan.semantics import operations
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
-RULE = "unregistered-tensor"
 _MISMATCHES = ("dtype", "scalar type", "device", "should be the same", "same type", "but found")
 
 
@@ -69,7 +70,6 @@ def diagnose(crash: Crash) -> Finding | None:
                 f"{str(t.dtype).removeprefix('torch.')} on {t.device}" for t in (tensor, peer)
             )
             return crash.finding(
-                RULE,
                 f"`{holding.name}` is no buffer, so it stayed {was} when its module became {now}",
                 stores[0],
                 "a plain attribute",
@@ -85,7 +85,7 @@ def diagnose(crash: Crash) -> Finding | None:
 class UnsavedTensors(RuntimeCheck):
     """Weights go into a module whose plain tensor is not the one they were saved with."""
 
-    name = RULE
+    spans_jobs = True
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
@@ -101,15 +101,18 @@ class UnsavedTensors(RuntimeCheck):
                 if "__init__" in scopes and not state:
                     yield name, tensor, stores
 
-    def state_saved(self, module: nn.Module) -> None:
+    @listens
+    def saved(self, event: StateSaved) -> None:
+        module = event.module
         for name, tensor, _ in self._lasting_tensors(module):
             seen = self._saved.setdefault((type(module), name, tensor.shape), set())
             if len(seen) < 256:
                 seen.add(checksums.checksum(tensor))
 
-    def state_loaded(self, module: nn.Module, site: Site | None) -> None:
+    @listens
+    def loaded(self, event: StateLoaded) -> Claims:
         log = self.evidence.log
-        for part in module.modules():
+        for part in event.module.modules():
             for name, tensor, stores in self._lasting_tensors(part):
                 saved, made = (
                     self._saved.get((type(part), name, tensor.shape)),
@@ -121,14 +124,13 @@ class UnsavedTensors(RuntimeCheck):
                 random = any(op.does in operations.RANDOM for op in Lineage(log, made).parents)
                 initial = made.site and any(c.code.co_name == "__init__" for c in made.site.calls)
                 if initial and (random or len(stores) > 1):
-                    self._suspect(part, name, made, stores, site)
+                    yield from self._suspect(part, name, made, stores, event.site)
 
     def _suspect(
         self, module: nn.Module, name: str, made: Op, stores: list[Place], site: Site | None
-    ) -> None:
+    ) -> Claims:
         evidence, owner = self.evidence, weakref.ref(module)
         finding = evidence.finding(
-            RULE,
             "warning",
             f"`self.{name}` is not in `state_dict()`, so the loaded weights run with other values",
             stores[0],
@@ -146,8 +148,8 @@ class UnsavedTensors(RuntimeCheck):
             tensor = None if (alive := owner()) is None else vars(alive).get(name)
             return not isinstance(tensor, Tensor) or evidence.log.producer(tensor) is made
 
-        made.used = False
-        evidence.results.suspect(finding, is_unchanged, evidence.step, lambda: made.used)
+        now = evidence.log.tick
+        yield Claim(finding, holds=is_unchanged, proven=lambda: made.used > now)
 
 
 def _is_in_every_forward(store: Place) -> bool:

@@ -19,6 +19,7 @@ def check(facts: Facts, report: Reporter) -> None:
                 (call.when, "autograd records this call"),
                 help="run it inside `with torch.no_grad():`",
                 seen=call.when,
+                subjects=call.nodes,
             )
 
 

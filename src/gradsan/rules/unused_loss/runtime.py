@@ -2,22 +2,22 @@
 
 import ast
 
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.findings.claims import Claim
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.coverage import Sight
+from gradsan.runtime.facts.events import BackwardEnded, LiveBackward
 from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import flow, places, syntax
 from gradsan.source.sites import Place
 
-RULE = "unused-loss"
-
 
 class UnusedLosses(RuntimeCheck):
-    name = RULE
-
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
         log, part = self.evidence.log, backward.record.root
-        if part is None or backward.lineage is None or not backward.record.accumulates:
+        if part is None or not backward.record.fresh or not backward.record.accumulates:
             return
         for total in log.since(part.tick):
             others = [op for op in log.inputs(total) if op is not part]
@@ -25,16 +25,15 @@ class UnusedLosses(RuntimeCheck):
             fresh = [op for op in others if op.grad_out and op.generation == total.generation]
             if total.name == "add" and part.tick in total.inputs and not total.shape and total.own:
                 if fresh and not total.reached and not total.links and self.confirmed(total.site):
-                    self._suspect(backward, part, total, fresh[0])
+                    yield from self._suspect(backward, part, total, fresh[0])
 
-    def _suspect(self, backward: LiveBackward, part: Op, total: Op, rest: Op) -> None:
+    def _suspect(self, backward: LiveBackward, part: Op, total: Op, rest: Op) -> Claims:
         if part.site is None or total.site is None or rest.site is None:
             return
         used, whole = (places.result_name(site.place) for site in (part.site, total.site))
         hops = flow.hops(part.site)
         place = _choice(total.site.place, hops[0].name if hops else used) or total.site.place
         finding = self.evidence.finding(
-            RULE,
             "note",
             f"backward starts from `{used}`, so the rest of `{whole}` trains nothing",
             place,
@@ -49,7 +48,7 @@ class UnusedLosses(RuntimeCheck):
             help=(f"use `{whole}` here, unless it is only for the log",),
         )
         site = rest.site
-        self.evidence.results.suspect(finding, lambda: not site.reached, self.evidence.step)
+        yield self.never(Claim(finding, holds=lambda: not site.reached), Sight.GRAPHS)
 
 
 def _choice(total: Place, part: str) -> Place | None:

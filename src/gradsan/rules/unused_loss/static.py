@@ -32,6 +32,7 @@ def check(facts: Facts, report: Reporter) -> None:
             (backward.when, "starts from another loss"),
             help="add it to the loss, or compute it under `torch.no_grad()` if it is only logged",
             seen=backward.when,
+            subjects=[node, last],
         )
 
 

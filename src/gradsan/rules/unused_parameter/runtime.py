@@ -12,7 +12,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Lineage, leaves_above
 
-RULE = "unused-parameter"
 _NOTE = "find_unused_parameters=True stops the error, but they would still not be trained"
 _REMOVE = "use them in the loss, or remove or freeze them before wrapping the model in DDP"
 _SOMETIMES = "if only some steps use them, pass `find_unused_parameters=True` to DDP"
@@ -26,7 +25,7 @@ def diagnose(crash: Crash) -> Finding | None:
     idle = _idle(crash, last) if last else []
     if last is None or not idle:
         reason = "the parameters could not be told; TORCH_DISTRIBUTED_DEBUG=INFO has DDP name them"
-        return crash.unexplained(RULE, "DDP is still waiting for some gradients", reason)
+        return crash.unexplained("DDP is still waiting for some gradients", reason)
     names = evidence.names(idle, crash.holdings)
     message = f"{listed(names)} got no gradient in step {last.step}, and DDP waits for it"
     related = [
@@ -38,7 +37,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if last.root and (cut := cuts.first_cut_of(Lineage(log, last.root, since).cuts(), idle)):
         label, advice = cuts.describe(cut)
         return crash.finding(
-            RULE,
             message,
             cut.place,
             label,
@@ -61,7 +59,6 @@ def diagnose(crash: Crash) -> Finding | None:
     else:
         kind, site, label = "skipped", idle[0].site, "the forward skips this"
     return crash.finding(
-        RULE,
         message,
         site or crash.site,
         label,

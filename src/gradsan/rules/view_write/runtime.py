@@ -6,7 +6,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 
-RULE = "view-write"
 _ORIGINS = {
     "multiple views": "one of several views that one call returned",
     "custom Function": "a view that a custom function or a backward hook returned",
@@ -19,7 +18,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if crash.says("Can't detach views in-place"):
         name = places.subject_name(crash.site.place)
         return crash.finding(
-            RULE,
             f"`{name}` is a view, which cannot be detached in place",
             crash.site,
             "detaches in place",
@@ -45,7 +43,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if used:
         message = f"this write to `{name}` spoils {origin}"
     return crash.finding(
-        RULE,
         message,
         site,
         "writes in place",

@@ -11,119 +11,130 @@ from typing import Any
 from torch import Tensor
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.capture.recorder import tensors_in
+from gradsan.runtime.capture.attention import Attention
+from gradsan.runtime.capture.recorder import Recorder
+from gradsan.runtime.capture.schedule import WINDOW_STEPS
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import GRAD, BackwardRecord, Op
-from gradsan.runtime.facts.steps import Steps
-from gradsan.runtime.queries.evidence import Evidence
-from gradsan.runtime.queries.lineage import Lineage
+from gradsan.runtime.facts.coverage import Gap, Sight
+from gradsan.runtime.facts.events import JobStarted, LiveBackward, NestedBackward
+from gradsan.runtime.facts.graph import tensors_in
+from gradsan.runtime.facts.records import GRAD, BackwardRecord, Job, Op
 from gradsan.source.sites import Site
 
-_LINEAGES = 6
+_FRESH_PASSES = 6
 
 
 class Backwards:
-    def __init__(self, evidence: Evidence, steps: Steps) -> None:
-        self._evidence, self._log, self._steps = evidence, evidence.log, steps
+    def __init__(self, attention: Attention, recorder: Recorder) -> None:
+        self._attention, self._recorder = attention, recorder
+        self._facts, self._log = recorder.facts, recorder.log
         self.recorded_steps = 0
-        self._last_recorded_step = 0
-        self._unbroken = True  # Awake ever since the last pass.
-        self._thread = 0
-        self._lineages: Counter[Site | None] = Counter()
-
-    @property
-    def steps(self) -> int:
-        return self._steps.count
-
-    def interrupt(self) -> None:
-        """Things may happen, or may have happened, out of sight."""
-        self._steps.catch_up()
-        self._unbroken = not self._steps.passes and not self._log.tick
-        self._log.clocked.end = None
-        self._evidence.ledger.forget()
-
-    def unseen_reads(self) -> None:
-        """Compiled code ran, and may have read any gradient."""
-        if self._log.recorded_passes:
-            self._log.recorded_passes[-1].used = True
+        self._last_recorded_step = self._thread = self._novelties = 0
+        self._since_novelty: Counter[Site | None] = Counter()
+        self._job_sites: set[Site | None] = set()
 
     def read(
         self, record: BackwardRecord, outputs: Sequence[Any], args: Sequence[Any]
     ) -> LiveBackward:
-        evidence, log = self._evidence, self._log
-        evidence.watch_next_pass = False
+        facts, log = self._facts, self._log
+        self._attention.wants_next_pass = False
         if self._thread != (thread := threading.get_ident()):
             if self._thread:  # What one thread does to a gradient says nothing of another's.
-                self.interrupt()
+                self._attention.interrupt()
             self._thread = thread
         roots = [output for output in outputs if isinstance(output, Tensor)]
         op = log.add(GRAD, record.site, "", True)
         record.tick, record.creates_graph = op.tick, bool(args[2])
-        record.root = evidence.recorder.note_root(roots[0], op) if roots else None
+        record.root = self._recorder.note_root(roots[0], op) if roots else None
         op.inputs = tuple(made.tick for root in roots if (made := log.producer(root)))
         op.grad_in, op.grad_out, op.tensors = True, record.creates_graph, len(roots)
         if log.clocked.end is not None and log.clocked.end < record.clock:
-            hidden = evidence.recorder.note_gap(op, log.clocked.end, record.clock)
+            hidden = self._recorder.note_gap(op, log.clocked.end, record.clock)
             record.root = record.root or hidden
         asked = tensors_in([args[3]])
         walk = self._walk(record, outputs, asked)
-        record.whole = walk.whole and self._unbroken
+        record.whole = walk.whole and self._attention.unbroken
         record.consumers = walk.consumers
         backward = LiveBackward(record, op, walk, roots, asked)
-        backward.lineage = self._lineage(record)
+        record.fresh = self._is_fresh(record)
         for given in tensors_in([args[0]]):
             if (block := log.find(given)) and block.gradient_of:
-                evidence.ledger.read(block.gradient_of)
-        wanted = set(map(id, asked))
-        owners = evidence.registry.owners()
-        for key, tensor in walk.leaves.items():
-            if (not wanted or key in wanted) and (block := log.block(tensor, op, made=False)):
-                leaf = log.leaf(tensor, block)
-                leaf.stepper = owners.get(key, leaf.stepper)
-                backward.leaves[leaf] = tensor
-                evidence.ledger.before_pass(tensor, leaf)
+                facts.ledger.read(block.gradient_of)
+        self._note_leaves(backward)
         record.leaves = tuple(backward.leaves)
+        if self._starts_job(record):
+            self._start_job(record)
+        self._job_sites.add(record.site)
         log.keep_in_full(record)
-        if not evidence.record_all:
-            evidence.keep_template(record, walk)
+        if not facts.record_all:
+            facts.keep_template(record, walk)
         if record.step != self._last_recorded_step:
             self._last_recorded_step = record.step
             self.recorded_steps += 1
         return backward
 
-    def _lineage(self, record: BackwardRecord) -> Lineage | None:
-        """Only for the first passes from a line after something new: the later ones repeat them."""
-        self._lineages[record.site] += 1
-        if record.root is None or self._lineages[record.site] > _LINEAGES:
-            return None
-        earlier = [p for p in self._log.passes if p.site is record.site and p is not record]
-        return Lineage(self._log, record.root, earlier[-1].tick if earlier else 0)
+    def _note_leaves(self, backward: LiveBackward) -> None:
+        wanted, owners = set(map(id, backward.asked)), self._facts.registry.owners()
+        for key, tensor in backward.walk.leaves.items():
+            if (not wanted or key in wanted) and (
+                block := self._log.block(tensor, backward.op, False)
+            ):
+                leaf = self._log.leaf(tensor, block)
+                leaf.optimizer = owners.get(key, leaf.optimizer)
+                backward.leaves[leaf] = tensor
+                self._facts.ledger.before_pass(tensor, leaf)
 
-    def look_afresh(self) -> None:
-        self._lineages.clear()
+    def _is_fresh(self, record: BackwardRecord) -> bool:
+        if self._novelties != self._attention.novelties:
+            self._novelties = self._attention.novelties
+            self._since_novelty.clear()
+        self._since_novelty[record.site] += 1
+        return self._since_novelty[record.site] <= _FRESH_PASSES
+
+    def _starts_job(self, record: BackwardRecord) -> bool:
+        """After a stretch of training, a backward reaches only leaves that had no part in it, from
+        a new line or for a new optimizer. A loop that makes its leaves anew has neither."""
+        trained = record.step - max(self._facts.job.first_step, 1) >= WINDOW_STEPS
+        old = any(leaf.passes or leaf.use_generations > 2 for leaf in record.leaves)
+        if not trained or old or not record.leaves:
+            return False
+        waiting = any(leaf.optimizer and not leaf.optimizer.steps for leaf in record.leaves)
+        return waiting or record.site not in self._job_sites
+
+    def _start_job(self, record: BackwardRecord) -> None:
+        facts = self._facts
+        self._recorder.emit(JobStarted())
+        facts.job = Job(record.step, min(leaf.made for leaf in record.leaves))
+        facts.ledger.updates = 0
+        facts.steps.start_job()
+        self._attention.schedule.start_job(record.step)
+        self._job_sites.clear()
 
     def _walk(
         self, record: BackwardRecord, outputs: Sequence[Any], asked: list[Tensor]
     ) -> graph.Walk:
-        evidence, oldest = self._evidence, 0
+        facts, oldest = self._facts, 0
         nodes = [internals.node_of(tensor) for tensor in asked]
-        if asked and all(nodes) and (previous := evidence.pass_before(record)):
+        if asked and all(nodes) and (previous := facts.pass_before(record)):
             # The engine stops at these too, and the history behind them may grow with each pass.
             oldest = min(previous.clock, *map(internals.sequence, nodes))
         walk = graph.walk(outputs, oldest=oldest)
         if not walk.whole:
-            evidence.ledger.forget()
-            evidence.results.unobserved["the gradients of graphs built by several threads"] = None
+            facts.ledger.forget()
+            facts.coverage.miss(Gap.THREADS, record.step)
         self._note_use(walk)
         return walk
 
     def glimpse(self, outputs: Sequence[Any]) -> None:
         """A pass within another or under a transform is not checked, but it does use a graph."""
-        self._note_use(graph.walk(outputs))
+        walk = graph.walk(outputs)
+        self._note_use(walk)
+        leaves = list(filter(None, map(self._log.known_leaf, walk.leaves.values())))
+        self._facts.coverage.miss(Gap.NESTED, self._facts.step, leaves)
+        self._recorder.emit(NestedBackward(leaves))
 
     def _note_use(self, walk: graph.Walk) -> None:
-        evidence, uses = self._evidence, self._evidence.uses
+        facts, uses = self._facts, self._facts.uses
         op: Op | None = None
         for number in walk.nodes:
             if op is None or not op.start <= number < op.end:
@@ -132,12 +143,13 @@ class Backwards:
                     op.reached = True
                     uses.add(op.site)
         if not walk.whole or min(walk.nodes, default=math.inf) < self._log.clocked.forgotten:
-            uses.whole = False
-        for key, users in walk.leaf_users.items() if uses.whole else ():
-            if key not in uses.unseen and not all(evidence.op_of(n, walk.nodes[n]) for n in users):
+            facts.coverage.miss(Gap.TOO_LARGE, facts.step)
+        hidden = facts.coverage.hides(Sight.GRAPHS, facts.step)
+        for key, users in () if hidden else walk.leaf_users.items():
+            if key not in uses.unseen and not all(facts.op_of(n, walk.nodes[n]) for n in users):
                 uses.unseen.add(key)
         if internals.MODULE_HOOK in {type(node).__name__ for node in walk.nodes.values()}:
-            evidence.recorder.taps_gradients = True
+            facts.tapped = self._log.tick
 
     def finish(self, backward: LiveBackward, result: Any) -> None:
         log, record, op = self._log, backward.record, backward.op
@@ -145,16 +157,16 @@ class Backwards:
         if end > record.clock and record.creates_graph:
             log.add_nodes(op, record.clock, end)
         for leaf, tensor in backward.leaves.items():
-            self._evidence.ledger.after_pass(tensor, leaf, record)
+            self._facts.ledger.after_pass(tensor, leaf, record)
         op.gradient = record.index
         for tensor, gradient in zip(backward.asked, result or (), strict=False):
             if gradient is None and (made := log.maker(tensor)):  # Under `allow_unused`.
-                missing = self._evidence.recorder.missing_gradient = log.add(GRAD, record.site)
+                missing = self._facts.missing_gradient = log.add(GRAD, record.site)
                 missing.inputs, missing.grad_in = (made.tick,), True
                 missing.leaves = tuple(filter(None, [log.known_leaf(tensor)]))
         for tensor in tensors_in([result]):
             if block := log.block(tensor, op, made=True):
                 block.aliases[id(tensor)] = op
         log.generation += record.accumulates
-        self._evidence.recorder.totals.passed()
-        self._unbroken = True
+        self._facts.totals.passed()
+        self._attention.unbroken = True

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode, handle_torch_function
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.new_lines import TRACES, gettrace
-from gradsan.runtime.capture.recorder import LIGHT
+from gradsan.runtime.capture.recorder import LIGHT, Operand, Recorder
+from gradsan.runtime.facts.records import Op
 from gradsan.semantics import operations
 from gradsan.source.sites import RELAY
-
-if TYPE_CHECKING:
-    from gradsan.runtime.monitor import Monitor
 
 HANDLE = handle_torch_function.__code__
 _RECORDED_GETTERS = {"data": "data", "grad": ".grad"} | {
@@ -40,9 +40,9 @@ def operation_name(function: Callable[..., Any]) -> str:
     return "" if passive else name
 
 
-class Mode(TorchFunctionMode):
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+class RecordingMode(TorchFunctionMode):
+    def __init__(self, attention: Attention, recorder: Recorder) -> None:
+        self._attention, self._recorder = attention, recorder
         self._names: dict[object, str] = {}
         self._relays: dict[tuple[int, int], tuple[CodeType, CodeType]] = {}
 
@@ -57,7 +57,7 @@ class Mode(TorchFunctionMode):
         kwargs = kwargs or {}
         if is_compiling():
             return func(*args, **kwargs)
-        monitor = self._monitor
+        attention = self._attention
         frame = sys._getframe(1)
         if frame.f_code is HANDLE and frame.f_back and frame.f_back.f_back:
             frame = frame.f_back.f_back
@@ -67,24 +67,57 @@ class Mode(TorchFunctionMode):
                 self._names.clear()
             name = self._names[func] = operation_name(func)
         relay = self._relay_from(frame)
-        paused = TRACES and monitor.evidence.lines.pause()  # Tracing our own lines is dear.
+        paused = TRACES and attention.lines.pause()  # Tracing our own lines is dear.
         try:
-            if not name or not monitor.awake or internals.in_transform():
+            if not name or not attention.awake or internals.in_transform():
                 return relay(func, args, kwargs)
             if name in LIGHT:
                 result = relay(func, args, kwargs)
-                monitor.light_operation(name, frame, args, result)
+                self._light(name, frame, args, result)
                 return result
-            started = monitor.before_operation(name, frame, args, kwargs)
+            started = self._before(name, frame, args, kwargs)
             result = relay(func, args, kwargs)
             if started is not None:
-                monitor.after_operation(*started, frame, args, result)
+                self._after(*started, frame, args, result)
             return result
         finally:
             if paused:
-                monitor.evidence.lines.resume()
-            if not monitor.awake:
-                monitor.modes.leave_soon()
+                attention.lines.resume()
+            if not attention.awake:
+                attention.modes.leave_soon()
+
+    def _light(self, name: str, frame: FrameType, args: tuple[Any, ...], result: Any) -> None:
+        recorder = self._recorder
+        try:
+            with self._attention.lock, internals.unobserved():
+                if not recorder.note_lightly(name, frame, args, result):
+                    recorder.after(*recorder.before(name, frame, args, {}), frame, args, result)
+        except Exception as error:
+            self._attention.fail(error)
+
+    def _before(
+        self, name: str, frame: FrameType, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Op, list[Operand]] | None:
+        try:
+            with self._attention.lock, internals.unobserved():
+                return self._recorder.before(name, frame, args, kwargs)
+        except Exception as error:
+            self._attention.fail(error)
+            return None
+
+    def _after(
+        self, op: Op, operands: list[Operand], frame: FrameType, args: tuple[Any, ...], result: Any
+    ) -> None:
+        attention = self._attention
+        try:
+            with attention.lock, internals.unobserved():
+                self._recorder.after(op, operands, frame, args, result)
+            attention.schedule.operation(math.prod(op.shape))
+            if not attention.schedule.awake:
+                attention.wants_next_pass = True
+                attention.set_awake(False)
+        except Exception as error:
+            attention.fail(error)
 
     def _relay_from(self, frame: FrameType) -> Callable[..., Any]:
         """A function to make the call from, which has the caller's file, line and globals.

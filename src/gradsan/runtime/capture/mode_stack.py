@@ -31,8 +31,9 @@ class _ThreadState(threading.local):
 
 
 class ModeStack:
-    def __init__(self, mode: object, wanted: Callable[[], bool]) -> None:
-        self._mode, self._wanted = mode, wanted
+    def __init__(self, wanted: Callable[[], bool]) -> None:
+        self.mode: object = None
+        self._wanted = wanted
         self.thread = _ThreadState()
         self._has_torch_function = torch.overrides.has_torch_function
         self._hiding = self._make_hiding()
@@ -81,14 +82,14 @@ class ModeStack:
 
     def _index(self) -> int | None:
         modes = range(internals.count_modes())
-        return next((i for i in modes if internals.mode_at(i) is self._mode), None)
+        return next((i for i in modes if internals.mode_at(i) is self.mode), None)
 
     def _insert(self) -> None:
         """At the bottom, or the program's `with` blocks would pop ours in place of their own; but
         above the default device, which expects to be there."""
         modes = [internals.pop_mode() for _ in range(internals.count_modes())][::-1]
         floor = int(bool(modes) and modes[0] is internals.default_device_mode())
-        for mode in (*modes[:floor], self._mode, *modes[floor:]):
+        for mode in (*modes[:floor], self.mode, *modes[floor:]):
             internals.push_mode(mode)
 
     def _remove(self) -> bool:

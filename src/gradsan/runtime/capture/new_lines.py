@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from gradsan.runtime.facts.lines import Lines
 from gradsan.runtime.process import signals
 from gradsan.runtime.process.patches import Patches
 from gradsan.source.sites import RELAY, Sites
@@ -27,10 +28,14 @@ class NewLines:
     """Uses `sys.monitoring`, where an event can be switched off once it has been seen."""
 
     def __init__(
-        self, sites: Sites, on_new_line: Callable[[], None], on_fault: Callable[[Exception], None]
+        self,
+        sites: Sites,
+        lines: Lines,
+        on_new_line: Callable[[], None],
+        on_fault: Callable[[Exception], None],
     ) -> None:
         self._sites, self._on_new_line, self._on_fault = sites, on_new_line, on_fault
-        self._unseen: dict[CodeType, set[int]] = {}
+        self._unseen = lines.unseen
         self._tool: int | None = None
         self._patches = Patches()
 
@@ -59,12 +64,6 @@ class NewLines:
         self._on_new_line()
         if signals.waiting and threading.current_thread() is threading.main_thread():
             signals.deliver(frame)  # Python would not before the line, which may block.
-
-    def has_run(self, filename_lines: list[str], line: int) -> bool:
-        """False only if the line of this text is known not to have run."""
-        codes = [c for c in list(self._unseen) if self._sites.texts.text(c).lines is filename_lines]
-        holding = [c for c in codes if any(line == number for *_, number in c.co_lines())]
-        return not codes or any(line not in self._unseen[code] for code in holding)
 
     def _running(self) -> list[FrameType]:
         frames = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
@@ -11,8 +12,9 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts import checksums
-from gradsan.runtime.facts.ledger import Ledger
-from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.events import Emit, Forward, ForwardsPiled, Transfer
+from gradsan.runtime.facts.graph import tensors_in
+from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import (
     STEP,
     UNSEEN,
@@ -23,11 +25,9 @@ from gradsan.runtime.facts.records import (
     OptimizerRecord,
     StorageRecord,
 )
-from gradsan.runtime.facts.registry import Registry
-from gradsan.runtime.facts.totals import Totals
 from gradsan.runtime.facts.variables import variables
 from gradsan.semantics import operations
-from gradsan.source.sites import Site, Sites
+from gradsan.source.sites import Site
 
 LIGHT = frozenset({".grad", internals.GRAD_SWITCH})
 # Of these functions' arguments only some give values; the others give a shape or a type.
@@ -41,30 +41,19 @@ _WRITES_KEPT = 8
 
 # A tensor argument, its storage, and its version before the call.
 Operand = tuple[Tensor, StorageRecord, int]
-
-
-def tensors_in(values: Iterable[Any], depth: int = 2) -> list[Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif depth and isinstance(value, (list, tuple)) and value:
-            # Long lists of plain numbers are data: don't read through them.
-            if len(value) < 64 or not isinstance(value[-1], (int, float)):
-                found += tensors_in(value[:4096], depth - 1)
-    return found
+# Records a call in a way of its own, given its arguments and its result too.
+Special = Callable[["Recorder", Op, list[Operand], Any, Any], None]
 
 
 class Recorder:
-    def __init__(self, sites: Sites, log: Log, ledger: Ledger, registry: Registry) -> None:
-        self.sites, self.log, self.ledger, self.registry = sites, log, ledger, registry
+    def __init__(self, facts: Facts, emit: Emit) -> None:
+        self.facts, self.emit = facts, emit
+        self.sites, self.log, self.ledger = facts.sites, facts.log, facts.ledger
         self.switch: Site | None = None
         self._recording = True
-        self.totals = Totals(log)
-        self.taps_gradients = False  # The program reads gradients where the recorder cannot see.
-        self.scales_loss = False
-        self.missing_gradient: Op | None = None  # The last `.grad` that was None.
-        self.checksummed_in = -1  # The last generation in which a checksum was taken.
+        self.special = dict(_SPECIAL)  # By name.
+        # By file of torch's, who is told of its writes to gradients in the place of the ledger.
+        self.gradient_handlers: dict[str, Callable[[Op, list[Leaf]], None]] = {}
 
     def note_lightly(self, name: str, frame: FrameType, args: tuple[Any, ...], result: Any) -> bool:
         """For the frequent calls in LIGHT, after the fact. False if one needs a full record."""
@@ -128,7 +117,7 @@ class Recorder:
             parents.append(block.writes[-1])
         for parent in parents:
             inputs.append(parent.tick)
-            parent.used = True
+            parent.used = op.tick
             if not requires_grad and parent.gradient > op.gradient:
                 op.gradient = parent.gradient
         if requires_grad:
@@ -156,15 +145,28 @@ class Recorder:
         end = op.end = log.clocked.end = internals.clock()
         if end > op.start:
             log.add_nodes(op, op.start, end)
-        if (special := _SPECIAL.get(name)) is not None:
+        if (special := self.special.get(name)) is not None:
             special(self, op, operands, args, result)
             return
         results = [result] if isinstance(result, Tensor) else tensors_in([result])
+        fresh = self._note_results(op, results, operands)
+        written = [item for item in operands if internals.version(item[0]) != item[2]]
+        if op.gradient and (fresh or written):
+            self._note_gradients(op, operands, written, frame)
+        for tensor, block, _ in written:
+            self._note_write(op, tensor, block, frame)
+        if end > op.start:
+            self._note_nodes(op, operands)
+        if operands and op.does in _EXITS:
+            self._note_exit(op, operands[0], results)
+
+    def _note_results(self, op: Op, results: list[Tensor], operands: list[Operand]) -> bool:
+        """Returns whether it gave anything but its operands and views of them."""
         fresh = not results
         for tensor in results:
             op.grad_out |= tensor.requires_grad
             maker = op
-            if len(results) > 1 and end > op.start and not tensor.requires_grad:
+            if len(results) > 1 and op.end > op.start and not tensor.requires_grad:
                 maker = self._second_result(op, tensor)
             for operand in operands:
                 if tensor is operand[0]:
@@ -173,21 +175,32 @@ class Recorder:
                 fresh |= self._note_result(maker, tensor, operands)
         if results:
             op.shape = internals.shape(results[0])
-        written = [item for item in operands if internals.version(item[0]) != item[2]]
-        if op.gradient and (fresh or written) and op.via != internals.CLIPPING:
-            for _, block, _ in operands:
-                if block.gradient_of is not None and not any(block is w[1] for w in written):
-                    self.ledger.read(block.gradient_of)
-        for tensor, block, _ in written:
-            self._note_write(op, tensor, block, frame)
-        if end > op.start:
-            for tensor, block, _ in operands:
-                block.saved_in = op.generation
-                if block.foreign:
-                    self._checksum(op, tensor, block)
-            self.totals.made_nodes(op, operands[-1][0] if operands else None)
-        if operands and op.does in _EXITS:
-            self._note_exit(op, operands[0], results)
+        return fresh
+
+    def _note_gradients(
+        self, op: Op, operands: list[Operand], written: list[Operand], frame: FrameType
+    ) -> None:
+        changed = [block.gradient_of for _, block, _ in written if block.gradient_of]
+        if handler := self.gradient_handlers.get(frame.f_code.co_filename):
+            handler(op, changed)
+            return
+        for leaf in {block.gradient_of for _, block, _ in operands}.difference(changed):
+            if leaf is not None:
+                self.ledger.read(leaf)
+        for leaf in changed:
+            self.ledger.gradient_written(leaf, op)
+        if changed and self.facts.taps_gradients and op.inputs:
+            self.ledger.supplied()
+
+    def _note_nodes(self, op: Op, operands: list[Operand]) -> None:
+        for tensor, block, _ in operands:
+            block.saved_in = op.generation
+            if block.foreign:
+                self._checksum(op, tensor, block)
+        if op.leaves and operands:
+            self.emit(Forward(op, math.prod(op.shape) * operands[-1][0].element_size()))
+        if self.facts.totals.made_nodes(op):
+            self.emit(ForwardsPiled())
 
     def _second_result(self, op: Op, tensor: Tensor) -> Op:
         """The indices from `max` or `sort` have no history, though the values beside them do."""
@@ -204,8 +217,8 @@ class Recorder:
             block.foreign |= op.name != "data"
             if block.saved_in == op.generation:
                 self._checksum(op, tensor, block)
-        elif op.does in operations.CONVERSIONS and results:
-            self.totals.moved(op, tensor, results[0])
+        elif op.does in operations.CONVERSIONS and results and tensor.is_cpu > results[0].is_cpu:
+            self.emit(Transfer(op, str(results[0].device), tensor.nbytes))
 
     def _note_result(self, op: Op, tensor: Tensor, operands: list[Operand]) -> bool:
         """Returns whether the result has a storage of its own."""
@@ -227,7 +240,7 @@ class Recorder:
         return block.born is op
 
     def _checksum(self, op: Op, tensor: Tensor, block: StorageRecord) -> None:
-        self.checksummed_in = self.log.generation
+        self.facts.checksummed_in = self.log.generation
         checksums.take(op, tensor, block)
 
     def _note_write(self, op: Op, tensor: Tensor, block: StorageRecord, frame: FrameType) -> None:
@@ -240,11 +253,6 @@ class Recorder:
             op.module = self._calling_module(frame)
         if op.end > op.start:
             self.log.attach(block)
-        if block.gradient_of is not None:
-            if op.via != internals.CLIPPING:
-                self.ledger.gradient_written(block.gradient_of, op)
-                if self.taps_gradients and op.inputs:
-                    self.ledger.supplied()
         if block.leaves and op.end == op.start:
             self.ledger.leaves_written(list(block.leaves.values()), op)
             self._note_origin(op, block.leaves.values())
@@ -257,7 +265,7 @@ class Recorder:
     def _calling_module(self, frame: FrameType | None) -> Built | None:
         while frame is not None and not self.sites.is_user(frame.f_code):
             if frame.f_code.co_name == "forward":
-                return self.registry.built(variables(frame).get("self"))
+                return self.facts.registry.built(variables(frame).get("self"))
             frame = frame.f_back
         return None
 
@@ -298,7 +306,9 @@ class Recorder:
             self.log.add_nodes(op, start, end)
         return op
 
-    def note_step(self, stepper: OptimizerRecord, parameters: list[Tensor], frame: FrameType) -> Op:
+    def note_step(
+        self, optimizer: OptimizerRecord, parameters: list[Tensor], frame: FrameType
+    ) -> Op:
         log = self.log
         op = log.add(STEP, *self.sites.capture(frame))
         op.in_place = True
@@ -307,12 +317,12 @@ class Recorder:
         for tensor in parameters:
             if (block := log.block(tensor, op, made=False)) is not None:
                 leaf = log.leaf(tensor, block)
-                leaf.stepper = stepper
+                leaf.optimizer = optimizer
                 if tensor.grad is not None:
                     block.writes = (*block.writes[1 - _WRITES_KEPT :], op)
                     leaf.passes = leaf.passes or 1  # It came by some way of its own.
                     stepped.append(leaf)
-        self.ledger.stepped(stepper, stepped, op)
+        self.ledger.stepped(optimizer, stepped, op)
         return op
 
     def _got_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
@@ -322,7 +332,7 @@ class Recorder:
         if result is None and not op.via:
             made = block.aliases.get(id(tensor), block.born)
             op.inputs, made.wanted = (made.tick,), True
-            self.missing_gradient = op
+            self.facts.missing_gradient = op
             for leaf in op.leaves:
                 leaf.wanted = True
         elif result is not None and op.leaves:
@@ -333,7 +343,7 @@ class Recorder:
         if operands and (leaf := self.log.known_leaf(args[0])):
             if args[1] is not None:
                 self.ledger.read(leaf)
-                if self.taps_gradients or not op.gradient:
+                if self.facts.taps_gradients or not op.gradient:
                     self.ledger.supplied()
             self.ledger.wipe(leaf, op)
 
@@ -378,24 +388,17 @@ class Recorder:
             block.aliases[id(tensor)] = op
 
     def _tapped(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        self.taps_gradients = True
+        self.facts.tapped = op.tick
         for leaf in op.leaves:
             leaf.read = True
 
-    def _unscaled(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        self.scales_loss = True
-        for _, block, _ in operands:
-            if block.gradient_of is not None:
-                self.ledger.read(block.gradient_of)
 
-
-_SPECIAL: dict[str, Callable[[Recorder, Op, list[Operand], Any, Any], None]] = {
+_SPECIAL: dict[str, Special] = {
     ".grad": Recorder._got_gradient,
     "grad=": Recorder._set_gradient,
     "data=": Recorder._set_data,
     "requires_grad=": Recorder._set_requires_grad,
     "requires_grad_": Recorder._set_requires_grad,
     "detach_": Recorder._detached_in_place,
-    internals.UNSCALE: Recorder._unscaled,
     **dict.fromkeys(operations.HOOKS, Recorder._tapped),
 }

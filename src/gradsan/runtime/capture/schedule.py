@@ -1,41 +1,61 @@
-"""When the recorder is awake. docs/architecture.md gives the reasons for these numbers."""
+"""When the recorder is awake. It goes by counted work and never by a clock, so that a slow machine
+gets the verdict of a fast one. docs/architecture.md gives the reasons for these numbers."""
 
 import os
-from time import perf_counter
 
 _WARM_UP_WORK = 3000  # Operations recorded, and nodes walked at a half each, before a first sleep.
 _WARM_UP_STEPS = 32
 _WARM_UP_VALUES = 20_000_000  # In the results of those operations: checks read some of them.
-_WINDOW_STEPS = 6  # After any waking: enough to see something happen several times.
+WINDOW_STEPS = 6  # After any waking: enough to see something happen several times.
 _WINDOW_UPDATES = 5
 _LONGEST_WINDOW = 200  # Steps, for programs that update rarely or never.
 _LONGEST_FORWARD = 30_000  # Operations with neither a backward pass nor a new line,
 _OPERATIONS_PER_NODE = 4  # or this many for each node of a graph that did get one.
-_SECONDS_PER_WORK = 15e-6
-_REST = 500  # Asleep for this many times the cost of the last window.
-_SHORTEST_REST = 1.0
+_VALUES_PER_WORK = 7500  # Computing so many costs about what starting one operation does.
+_REST = 1000  # Asleep, the program does this many times the work that the last window recorded,
+_SHORTEST_REST = 100  # and at least so many steps.
 _ODD_WAKINGS = 8
+_NEW_MODELS = 16  # Beyond so many, one gets attention only this many steps after the last:
+_STEPS_A_MODEL = 1000
+
+
+class _Allowance:
+    """For what deserves a look, but happens all the time in some programs."""
+
+    def __init__(self) -> None:
+        self._used = self._last = 0
+
+    def grants(self, step: int) -> bool:
+        granted = self._used < _NEW_MODELS or step - self._last >= _STEPS_A_MODEL
+        if granted:
+            self._used, self._last = self._used + 1, step
+        return granted
 
 
 class Schedule:
     def __init__(self, always: bool) -> None:
         self.awake = True
+        self.new_models = _Allowance()
         self._always = always
-        # Tests set this to 0, to meet on short programs the sleep that long ones get.
-        self._warm_up = int(os.environ.get("GRADSAN_WARM_UP", _WARM_UP_WORK))
-        self._work = 0.0  # In this window.
-        self._step = self._steps = self._total_steps = 0
-        self._updates = 0  # The ledger's count when the window began.
-        self._last_updates = 0
-        self._forward = self._values = 0
+        self._warm_ups = _Allowance()
+        self._step = self._alarm = 0
         self._longest_forward = _LONGEST_FORWARD
-        self._alarm = 0.0
-        self._odd_wakings = 0
+        self._warm_up = self._odd_wakings = 0
+        self.start_job(0)
+
+    def start_job(self, step: int) -> None:
+        if self._warm_ups.grants(step):
+            # Tests set this to 0, to meet on short programs the sleep that long ones get.
+            self._warm_up = int(os.environ.get("GRADSAN_WARM_UP", _WARM_UP_WORK))
+            self._odd_wakings = 0
+        self._work, self._values, self._steps_awake = 0.0, 0, 0  # Since it woke.
+        self._steps = self._forward = 0  # In this window.
+        self._updates = self._last_updates = 0  # The ledger's count when the window began, and now.
 
     def wake(self) -> None:
         """Start a window, or start the present one again."""
         if not self.awake:
-            self.awake, self._work = True, 0.0
+            self.awake, self._work, self._values, self._steps_awake = True, 0.0, 0, 0
         self._steps = self._forward = 0
         self._updates = self._last_updates
 
@@ -53,25 +73,25 @@ class Schedule:
         self._forward = 0
         new_step, self._step = step != self._step, step
         self._steps += new_step
-        self._total_steps += new_step
+        self._steps_awake += new_step
         self._last_updates = updates
-        warm = self._work >= self._warm_up or self._total_steps >= _WARM_UP_STEPS
+        warm = self._work >= self._warm_up or self._steps_awake >= _WARM_UP_STEPS
         warm = warm or self._values >= _WARM_UP_VALUES
         updated = updates - self._updates >= _WINDOW_UPDATES or self._steps >= _LONGEST_WINDOW
-        if warm and updated and self._steps >= _WINDOW_STEPS and not held:
+        if warm and updated and self._steps >= WINDOW_STEPS and not held:
             self._warm_up = 0
             self._sleep()
 
     def _sleep(self) -> None:
         if not self._always:
             self.awake = False
-            rest = max(_SHORTEST_REST, _REST * self._work * _SECONDS_PER_WORK)
-            self._alarm = perf_counter() + rest
+            share = self._work / (1 + self._work + self._values / _VALUES_PER_WORK)
+            self._alarm = self._step + max(_SHORTEST_REST, int(_REST * share * self._steps_awake))
 
     def may_wake_for_oddity(self) -> bool:
         """A graph of a new size is worth a look, but in some programs every one has a new size."""
         self._odd_wakings += 1
         return self._odd_wakings <= _ODD_WAKINGS
 
-    def is_rested(self) -> bool:
-        return perf_counter() > self._alarm
+    def is_rested(self, step: int) -> bool:
+        return step > self._alarm

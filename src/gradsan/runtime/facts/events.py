@@ -1,20 +1,32 @@
-"""Events."""
+"""What happens in a run, as checks are told of it. Events come only while recording.
 
-from __future__ import annotations
+An event may hold tensors, nodes and modules, so a check must not keep one.
+"""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from gradsan import torch_internals as internals
 from gradsan.runtime.facts.graph import Walk
-from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
-from gradsan.runtime.queries.lineage import Lineage
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
+from gradsan.source.sites import Site
+
+
+@dataclass(kw_only=True)
+class Event:
+    thread: int = field(default_factory=threading.get_ident)
+    within: int = field(default_factory=internals.graph_task)  # The enclosing backward, or -1.
+
+
+Emit = Callable[[Event], None]
 
 
 @dataclass
 class LiveBackward:
-    """A recorded pass while it runs. It holds tensors and nodes, so a check must not keep it."""
+    """A recorded pass while it runs."""
 
     record: BackwardRecord
     op: Op
@@ -22,10 +34,126 @@ class LiveBackward:
     roots: list[Tensor]
     asked: list[Tensor]  # Those whose gradients are wanted, if it names any.
     leaves: dict[Leaf, Tensor] = field(default_factory=dict)
-    lineage: Lineage | None = None  # Of the loss within this step, in a window's first passes.
     cleanups: list[Callable[[], object]] = field(default_factory=list)
 
     def release(self) -> None:
         while self.cleanups:
             self.cleanups.pop()()
         self.walk, self.roots, self.asked, self.leaves = Walk(), [], [], {}
+
+
+@dataclass
+class Forward(Event):
+    """An operation with a graph took leaves, `op.leaves`, as a layer does its weights."""
+
+    op: Op
+    nbytes: int  # Of its result.
+
+
+@dataclass
+class ForwardsPiled(Event):
+    """Many forwards have run with no backward. It comes again whenever their number doubles."""
+
+
+@dataclass
+class Transfer(Event):
+    """A tensor was copied from the host to a device."""
+
+    op: Op
+    device: str
+    nbytes: int
+
+
+@dataclass
+class BackwardStarted(Event):
+    """Saved values are still there, and `.grad` is as the last pass left it."""
+
+    backward: LiveBackward
+
+
+@dataclass
+class BackwardEnded(Event):
+    """The gradients have arrived."""
+
+    backward: LiveBackward
+
+
+@dataclass
+class NestedBackward(Event):
+    """A pass within another, as of a reentrant checkpoint, or under a transform. It is no step."""
+
+    leaves: Sequence[Leaf]
+
+
+@dataclass
+class Unscale(Event):
+    """A loss scaler divided the gradients of these leaves by its scale."""
+
+    leaves: Sequence[Leaf]
+    op: Op
+
+
+@dataclass
+class Clip(Event):
+    """One of torch's clips wrote to the gradients of these leaves. A call may do so in parts."""
+
+    leaves: Sequence[Leaf]
+    op: Op
+
+
+@dataclass
+class Update(Event):
+    """These leaves' gradients were applied, by an optimizer or by hand. The ledger still shows
+    what they were made of."""
+
+    leaves: Sequence[Leaf]
+    op: Op
+
+
+@dataclass
+class OptimizerStep(Event):
+    """It follows the step's `Update`."""
+
+    optimizer: OptimizerRecord
+    parameters: list[Tensor]
+    op: Op
+
+
+@dataclass
+class SchedulerStep(Event):
+    """A scheduler has moved on. That is noticed just before the next recorded optimizer step."""
+
+    built: Site | None
+    optimizer: OptimizerRecord | None
+    steps: int
+
+
+@dataclass
+class ModeChange(Event):
+    """`train` or `eval` was called on this module."""
+
+    module: nn.Module
+    site: Site | None
+
+
+@dataclass
+class StateSaved(Event):
+    """`state_dict` was called on this module, or on one that holds it."""
+
+    module: nn.Module
+
+
+@dataclass
+class StateLoaded(Event):
+    module: nn.Module
+    site: Site | None
+
+
+@dataclass
+class JobStarted(Event):
+    """Another training loop, with a new model, is about to run its first backward."""
+
+
+@dataclass
+class Ended(Event):
+    """The job is over, and not by a crash. A check that spans jobs hears of the last one only."""

@@ -7,7 +7,7 @@ import math
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -149,3 +149,15 @@ def held(node: Node) -> Iterator[Tensor]:
 
 def is_in_state(node: Node, state: State) -> bool:
     return any(found == state for _, found, _ in saved(node))
+
+
+def tensors_in(values: Iterable[Any], depth: int = 2) -> list[Tensor]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif depth and isinstance(value, (list, tuple)) and value:
+            # Long lists of plain numbers are data: don't read through them.
+            if len(value) < 64 or not isinstance(value[-1], (int, float)):
+                found += tensors_in(value[:4096], depth - 1)
+    return found

@@ -5,12 +5,13 @@ awake: what it knew is forgotten after a sleep, in which any of these may have h
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts.events import Emit, Update
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
 from gradsan.semantics import operations
@@ -27,12 +28,12 @@ class Wipe:
 
 
 class Ledger:
-    def __init__(self, log: Log, on_update: Callable[[Sequence[Leaf], Op], None]) -> None:
+    def __init__(self, log: Log, emit: Emit) -> None:
         self.log = log
-        self.updates = 0  # Backward passes that were followed by an update.
+        self.updates = 0  # Backward passes of this job that were followed by an update.
         self.unread_wipes: deque[Wipe] = deque(maxlen=64)  # Since the last update.
         self.first_pass = 0  # The first since the recorder woke.
-        self._on_update = on_update
+        self._emit = emit
 
     def forget(self) -> None:
         self.first_pass = self.log.passes[-1].index + 1 if self.log.passes else 0
@@ -91,22 +92,23 @@ class Ledger:
 
     def leaves_written(self, leaves: Sequence[Leaf], op: Op) -> None:
         for leaf in leaves:
-            leaf.copied |= op.name in ("copy_", "data=")
+            if op.name in ("copy_", "data=") or op.does in operations.RANDOM:
+                leaf.copied = op.does not in operations.RANDOM
             if leaf.uses or leaf.passes or op.generation > leaf.generation:
                 self._changed(leaf)
         updated = [leaf for leaf in leaves if op.gradient >= leaf.last_pass > 0]
-        by_hand = [leaf for leaf in updated if leaf.stepper is None or not op.via]
+        by_hand = [leaf for leaf in updated if leaf.optimizer is None or not op.via]
         if by_hand:
             self._apply(None, by_hand, op)
 
-    def stepped(self, stepper: OptimizerRecord, leaves: Sequence[Leaf], op: Op) -> None:
+    def stepped(self, optimizer: OptimizerRecord, leaves: Sequence[Leaf], op: Op) -> None:
         for leaf in leaves:
-            stepper.applied = True
+            optimizer.applied = True
             self._changed(leaf)
-        self._apply(stepper, leaves, op)
+        self._apply(optimizer, leaves, op)
 
-    def _apply(self, stepper: OptimizerRecord | None, leaves: Sequence[Leaf], op: Op) -> None:
-        self._on_update(leaves, op)
+    def _apply(self, optimizer: OptimizerRecord | None, leaves: Sequence[Leaf], op: Op) -> None:
+        self._emit(Update(leaves, op))
         for leaf in leaves:
             self.read(leaf)
             leaf.reapplied = None
@@ -115,11 +117,11 @@ class Ledger:
         self.unread_wipes.clear()
         if self.log.passes:
             last = self.log.passes[-1]
-            if not last.steppers:
+            if not last.optimizers:
                 self.updates += 1
                 self.log.generation += not last.accumulates
-            if stepper not in last.steppers:
-                last.steppers += (stepper,)
+            if optimizer not in last.optimizers:
+                last.optimizers += (optimizer,)
             last.used = True
 
     def _changed(self, leaf: Leaf) -> None:

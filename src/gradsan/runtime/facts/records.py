@@ -20,6 +20,8 @@ COMPILED = "<compiled>"
 STEP = "<optimizer step>"
 WRAP = "<wrap>"  # `nn.Parameter(x)` or `Variable(x)`, which the mode does not see.
 GRAD = "autograd.grad"
+# The frames of ours whose variables a diagnosis reads from a traceback.
+ENGINE_HOOK, MODE_HANDLER = "run_backward", "RecordingMode.__torch_function__"
 
 
 @final
@@ -49,7 +51,7 @@ class Op:
     detached: bool = False  # Its result is a `.detach()` or `.data` alias, or a view of one.
     gradient: int = 0  # The latest backward pass whose gradients it was computed from.
     links: int = 0  # How many generations its history spans.
-    used: bool = False
+    used: int = 0  # The tick of the latest operation that took its result.
     wanted: bool = False  # The user asked for the `.grad` of its result and got None.
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
@@ -98,9 +100,10 @@ class Leaf:
     thawed: int = 0  # The tick at which it was unfrozen.
     origin: int = 0  # The tick of what last gave it the values of a tensor with history.
     replaces: Leaf | None = None  # It took another parameter's place in a module.
-    stepper: OptimizerRecord | None = None
+    optimizer: OptimizerRecord | None = None
     uses: int = 0  # Since the last backward pass.
     use_pass: int = -1
+    use_generations: int = 0  # How many have used it in a graph.
     passes: int = 0  # Backward passes that gave it a gradient.
     last_pass: int = 0
     version: int = -1
@@ -112,7 +115,7 @@ class Leaf:
     wiped: Site | None = None
     read: bool = False  # Its gradient was ever looked at.
     wanted: bool = False  # The user asked for its `.grad` and got None.
-    blamed: bool = False  # A finding covers it already.
+    unseen: str = ""  # The name of the gap in coverage, if any, that hides some of its gradients.
 
 
 @final
@@ -129,13 +132,23 @@ class BackwardRecord:
     creates_graph: bool = False
     tick: int = 0
     root: Op | None = None
+    fresh: bool = False  # Among the first from its line since something new: later ones repeat it.
     whole: bool = False  # The forward was recorded, and all of the graph was walked.
     consumers: dict[int, int] = field(default_factory=dict)  # For each node, one that uses it.
     leaves: tuple[Leaf, ...] = ()
     used: bool = False  # Some gradient of it was read or applied, or an optimizer stepped next.
-    steppers: tuple[
+    optimizers: tuple[
         OptimizerRecord | None, ...
     ] = ()  # Who updated before the next pass; None is by hand.
+
+
+@final
+@dataclass(slots=True, frozen=True)
+class Job:
+    """One training loop with its model. A program may run several, one after another."""
+
+    first_step: int = 0
+    tick: int = 0  # When the first of its leaves was made.
 
 
 @final

@@ -14,7 +14,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class _ByIdentity(Generic[K, V]):
+class ByIdentity(Generic[K, V]):
     """A weak mapping that never calls its keys' `__hash__` or `__eq__`."""
 
     def __init__(self) -> None:
@@ -41,24 +41,24 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 class Registry:
     def __init__(self) -> None:
-        self.modules: _ByIdentity[nn.Module, Site] = _ByIdentity()
-        self.optimizers: _ByIdentity[Optimizer, OptimizerRecord] = _ByIdentity()
+        self.modules: ByIdentity[nn.Module, Site] = ByIdentity()
+        self.optimizers: ByIdentity[Optimizer, OptimizerRecord] = ByIdentity()
 
     def built(self, module: object) -> Built | None:
         site = self.modules.get(module)
         return site and Built(type(module).__name__, site)
 
-    def stepper(self, optimizer: Optimizer, site: Site | None, tick: int) -> OptimizerRecord:
-        stepper = self.optimizers.get(optimizer)
-        if stepper is None:
-            stepper = OptimizerRecord(site, tick)
-            self.optimizers.put(optimizer, stepper)
-        return stepper
+    def record_of(self, optimizer: Optimizer, site: Site | None, tick: int) -> OptimizerRecord:
+        record = self.optimizers.get(optimizer)
+        if record is None:
+            record = OptimizerRecord(site, tick)
+            self.optimizers.put(optimizer, record)
+        return record
 
     def owners(self) -> dict[int, OptimizerRecord]:
         """The optimizer of each tensor that has one, by the tensor's id."""
         return {
-            id(tensor): stepper
-            for optimizer, stepper in self.optimizers.items()
+            id(tensor): record
+            for optimizer, record in self.optimizers.items()
             for tensor in parameters_of(optimizer)
         }

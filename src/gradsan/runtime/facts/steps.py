@@ -1,5 +1,7 @@
 """Counting backward passes and steps, awake or asleep."""
 
+import threading
+
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import BackwardRecord
@@ -7,9 +9,13 @@ from gradsan.source.sites import Site
 
 _SIZES_KEPT = 4096
 _LOGGED = 8
-_SKIM_SHARE = 16  # The longer the run, the more passes in a row are skimmed, up to the next number.
+_SKIM_SHARE = 16  # The longer the job, the more passes in a row are skimmed, up to the next number.
 _MOST_SKIMS = 126
 _clock = internals.clock
+
+
+class _Thread(threading.local):
+    clock = 0  # At its last pass. Each thread numbers its own nodes.
 
 
 class Steps:
@@ -20,7 +26,8 @@ class Steps:
         self._count = self.passes = 0
         self._skims_left = 0
         self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
-        self._clock = 0
+        self._thread = _Thread()
+        self._first_pass = 0  # Of this job.
         self._in_step: set[Site | None] = set()
         self._sizes: set[tuple[Site | None, int]] = set()
         # By the number of new nodes, a pass like it; None where several lines share the number.
@@ -28,17 +35,20 @@ class Steps:
         self._skimmed: list[tuple[int, BackwardRecord]] = []
 
     def start(self) -> None:
-        self._clock = internals.clock()
+        self._thread.clock = internals.clock()
+
+    def start_job(self) -> None:
+        self._first_pass, self._skims_left = self.passes, 0
 
     def skim(self) -> bool:
         """Count a pass of a familiar size without looking at the stack. This is all that a
         sleeping recorder does in most steps, so every call in here shows in the overhead."""
-        clock = _clock()
-        like = self._familiar.get(clock - self._clock)
+        clock, thread = _clock(), self._thread
+        like = self._familiar.get(clock - thread.clock)
         if like is None or not self._skims_left:
             return False
         self._skims_left -= 1
-        self._clock = clock
+        thread.clock = clock
         self._skimmed.append((clock, like))
         return True
 
@@ -71,11 +81,11 @@ class Steps:
             self._count += 1
         self._in_step.add(site)
         clock = internals.clock()
-        new_nodes, self._clock = clock - self._clock, clock
+        new_nodes, self._thread.clock = clock - self._thread.clock, clock
         self.passes += 1
         record = BackwardRecord(self.passes, self._count, site, clock, retains, accumulates)
         self._log.passes.append(record)
-        self._skims_left = min(self.passes // _SKIM_SHARE, _MOST_SKIMS)
+        self._skims_left = min((self.passes - self._first_pass) // _SKIM_SHARE, _MOST_SKIMS)
         self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
         if self.is_novel:
             self._sizes.add((site, new_nodes))

@@ -14,7 +14,6 @@ class Uses:
     def __init__(self) -> None:
         self.passes: set[Site] = set()  # Where backward was called.
         self.unseen: set[int] = set()  # The ids of leaves that a backward met in unknown code.
-        self.whole = True  # All of each recorded pass was walked, and could be told by line.
         self._calls: dict[tuple[CodeType, int], Call] = {}
 
     def add(self, site: Site) -> None:
@@ -22,12 +21,12 @@ class Uses:
             site.reached = True
             self._note(site)
 
-    def add_pass(self, site: Site) -> None:
-        if len(self.passes) >= _MOST_PASSES:
-            self.whole = False
-        elif site not in self.passes:
+    def add_pass(self, site: Site) -> bool:
+        """False if there are too many to keep."""
+        if site not in self.passes and len(self.passes) < _MOST_PASSES:
             self.passes.add(site)
             self._note(site)
+        return site in self.passes
 
     def _note(self, site: Site) -> None:
         self._calls.update(((call.code, call.offset), call) for call in site.calls)

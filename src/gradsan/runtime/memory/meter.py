@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from gradsan.findings.model import Memory, MemoryItem, MemoryRow, MemorySample
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import RuntimeCheck, listens
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.events import (
+    BackwardEnded,
+    BackwardStarted,
+    Event,
+    ForwardsPiled,
+)
 from gradsan.runtime.memory.holdings import Held, Holdings, Kind
 from gradsan.runtime.queries import holders
+from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.source.sites import Site
 
-if TYPE_CHECKING:
-    from gradsan.runtime.queries.crash import Crash
-
 _SAMPLES_KEPT = 512
 _SHORT_OF_MEMORY = 6000  # Nodes to walk when graphs pile up: a walk takes memory too.
+
+
+@dataclass
+class OutOfMemory(Event):
+    crash: Crash
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -33,7 +41,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 class MemoryMeter(RuntimeCheck):
     """Counts what each backward's graph holds, and what is left of earlier ones."""
 
-    name = "--memory"
+    spans_jobs = True
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
@@ -42,21 +50,26 @@ class MemoryMeter(RuntimeCheck):
         self._timeline: dict[int, int] = {}
         evidence.log.newly_attached = {}
 
-    def before_pass(self, backward: LiveBackward) -> None:
-        self._add_graph(backward.walk)
+    @listens
+    def _started(self, event: BackwardStarted) -> None:
+        self._add_graph(event.backward.walk)
         self._add_kept()
         self._held.sweep()
 
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def _ended(self, event: BackwardEnded) -> None:
         """The peak of a step is taken as its saved values together with the gradients it made."""
-        self._add_leaves(backward.walk.leaves.values())
+        self._add_leaves(event.backward.walk.leaves.values())
         self._held.sweep(sparing=["saved"])
         self._sample()
 
-    def piling(self) -> None:
+    @listens
+    def _piled(self, event: ForwardsPiled) -> None:
         self._look(self.evidence.search())
 
-    def out_of_memory(self, crash: Crash) -> None:
+    @listens
+    def _ran_out(self, event: OutOfMemory) -> None:
+        crash = event.crash
         self._look(crash.holdings, crash.operands + crash.roots)
 
     def _look(self, found: list[holders.Holding], more: Iterable[Tensor] = ()) -> None:

@@ -15,18 +15,15 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
-from gradsan.runtime.capture.mode import Mode, operation_name
-from gradsan.runtime.capture.recorder import tensors_in
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.records import BackwardRecord, Op
+from gradsan.runtime.facts.graph import tensors_in
+from gradsan.runtime.facts.records import ENGINE_HOOK, MODE_HANDLER, BackwardRecord, Op
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
-
-_HANDLER = Mode.__torch_function__.__code__
 
 
 def _entries(error: BaseException) -> list[TracebackType]:
@@ -97,15 +94,11 @@ class Crash:
     def _call(self) -> dict[str, Any]:
         """The variables of the mode's handler, if it saw the failing call."""
         for frame in self.frames:
-            if frame.f_code is _HANDLER:
+            if frame.f_code.co_qualname == MODE_HANDLER:
                 return variables(frame)
             if frame in self.user_frames:
                 break
         return {}
-
-    @property
-    def operation(self) -> str:
-        return operation_name(self._call["func"]) if self._call else ""
 
     @cached_property
     def operands(self) -> list[Tensor]:
@@ -140,7 +133,7 @@ class Crash:
 
     @cached_property
     def _engine(self) -> dict[str, Any]:
-        return self.locals_of("run_backward")
+        return self.locals_of(ENGINE_HOOK)
 
     @property
     def roots(self) -> list[Tensor]:
@@ -186,7 +179,6 @@ class Crash:
 
     def finding(
         self,
-        rule: str,
         message: str,
         cause: Site | Place,
         label: str,
@@ -194,12 +186,10 @@ class Crash:
         **details: Any,
     ) -> Finding:
         return self.evidence.finding(
-            rule, "error", message, cause, label, related=related, crash=True, **details
+            "error", message, cause, label, related=related, crash=True, **details
         )
 
-    def unexplained(self, rule: str, message: str, reason: str = "") -> Finding:
+    def unexplained(self, message: str, reason: str = "") -> Finding:
         """Better no cause than a wrong one: point at the crash, and say why that is all."""
         notes = (f"the causing line is not known: {reason or self.evidence.why_unseen}",)
-        return self.finding(
-            rule, message, self.site, "it surfaced here", notes=notes, kind="unknown"
-        )
+        return self.finding(message, self.site, "it surfaced here", notes=notes, kind="unknown")

@@ -10,7 +10,6 @@ from gradsan.runtime.queries.evidence import Evidence, at, doubts
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.source import syntax
 
-RULE = "cut-gradient"
 NO_FLAG = "setting `requires_grad = True` on the loss only hides this: nothing would be trained"
 _WORDS = {
     "alias-write": (
@@ -91,7 +90,6 @@ def at_cut(
     label, advice = describe(cut)
     inside = at(cut.site, "so this has no history", "cut") if cut.kind == "no-grad" else None
     return evidence.finding(
-        RULE,
         severity,
         message,
         cut.place,
@@ -110,7 +108,7 @@ def at_cut(
 def frozen_leaves(lineage: Lineage) -> list[Leaf]:
     """The frozen leaves above the loss, those that an optimizer has first."""
     leaves = {x: None for op in lineage.parents for x in op.leaves if x.site and not x.trainable}
-    return sorted(leaves, key=lambda leaf: (not leaf.stepper, not leaf.frozen))
+    return sorted(leaves, key=lambda leaf: (not leaf.optimizer, not leaf.frozen))
 
 
 def at_freeze(
@@ -123,7 +121,6 @@ def at_freeze(
     site = leaves[0].frozen or leaves[0].site
     assert site is not None
     return evidence.finding(
-        RULE,
         "error" if crash else "warning",
         f"this freezes {listed(names)}, and leaves nothing to train"
         if len(leaves) > 1

@@ -1,69 +1,30 @@
-"""Everything that a check may consult, and the few things it may do."""
+"""The facts as a check consults them, and putting a finding into the user's terms."""
 
 from __future__ import annotations
 
 import ast
 import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, final
+from typing import Any
 
 from torch import Tensor
 
 from gradsan.findings.model import Finding, Location, Severity
-from gradsan.runtime.capture.new_lines import NewLines
-from gradsan.runtime.capture.recorder import Recorder
-from gradsan.runtime.facts.graph import Walk
-from gradsan.runtime.facts.ledger import Ledger
-from gradsan.runtime.facts.log import CAPACITY, Log, in_node_order, maker_among
+from gradsan.runtime.facts.known import Facts
+from gradsan.runtime.facts.log import CAPACITY
 from gradsan.runtime.facts.records import COMPILED, UNSEEN, BackwardRecord, Leaf, Op
-from gradsan.runtime.facts.registry import Registry
-from gradsan.runtime.facts.uses import Uses
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.holders import Holding
-from gradsan.runtime.results import Results
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source import places
-from gradsan.source.sites import Place, Site, Sites
-from gradsan.torch_internals import Node
+from gradsan.source.sites import Place, Site
 
-_TEMPLATES_KEPT = 16
 RECORD_ALL = "the recorder may have slept through that step; `--record all` keeps it awake"
 
 
-@final
-@dataclass
-class Template:
-    """The last recorded forward before a backward call. A loop repeats itself, so it tells which
-    line made a node while the recorder slept."""
-
-    clock: int
-    ops: list[Op]
-    makers: list[Op]  # Those of them that made nodes.
-    kinds: dict[int, type]
-
-
-@dataclass
-class Evidence:
-    sites: Sites
-    log: Log
-    ledger: Ledger
-    recorder: Recorder
-    registry: Registry
-    lines: NewLines
-    results: Results
-    record_all: bool
-    uses: Uses = field(default_factory=Uses)
-    templates: dict[Site | None, Template] = field(default_factory=dict)
-    explained: set[Site] = field(default_factory=set)  # Their waste is part of another finding.
-    slept: bool = False
-    held: bool = False  # A check wants the recorder to stay awake for another step.
-    watch_next_pass: bool = False
-    failed_pass: BackwardRecord | None = None
-
-    @property
-    def step(self) -> int:
-        return self.log.passes[-1].step if self.log.passes else 0
+class Evidence(Facts):
+    _lineage: tuple[BackwardRecord, Lineage] | None = None
 
     @property
     def why_unseen(self) -> str:
@@ -73,41 +34,13 @@ class Evidence:
         long_ago = f", or over {CAPACITY:,} operations earlier" * (self.log.tick > CAPACITY)
         return f"it happened in code that gradsan cannot see{long_ago}"
 
-    def pass_before(self, record: BackwardRecord) -> BackwardRecord | None:
-        return next((p for p in reversed(self.log.passes) if p.index < record.index), None)
-
-    def keep_template(self, record: BackwardRecord, walk: Walk) -> None:
-        previous = self.pass_before(record)
-        if previous and record.whole:
-            if len(self.templates) >= _TEMPLATES_KEPT:
-                self.templates.pop(next(iter(self.templates)))
-            kinds = {number: type(node) for number, node in walk.nodes.items()}
-            ops = list(self.log.since(previous.tick))
-            self.templates[record.site] = Template(previous.clock, ops, in_node_order(ops), kinds)
-
-    def template_of(self, number: int) -> tuple[Template, int] | None:
-        """The template for the forward that made a node, and the number of its counterpart."""
-        passes = self.log.passes
-        index = self.log.pass_after(number)
-        template = self.templates.get(passes[index].site) if 0 < index < len(passes) else None
-        return template and (template, template.clock + number - passes[index - 1].clock)
-
-    def op_of(self, number: int, node: Node) -> Op | None:
-        """The operation that made a node, or that made its counterpart in an earlier step."""
-        op = self.log.maker_of_node(number)
-        if op is None and (found := self.template_of(number)):
-            template, twin = found
-            if template.kinds.get(twin) is type(node):
-                op = maker_among(template.makers, twin)
-        return op if op and op.site else None
-
     def is_loop_idle(self, place: Place) -> bool:
         """Whether all of the loop around `place`, if any, has run and served no backward."""
         loop = place.enclosing(ast.For, ast.While)
         if not isinstance(loop, ast.stmt):
             return True
         calling = {node.lineno for node in ast.walk(loop) if isinstance(node, ast.Call)}
-        ran = all(self.lines.has_run(place.text.lines, line) for line in calling)
+        ran = all(self.lines.has_run(place, line) for line in calling)
         return ran and not self.uses.any_in(place, loop)
 
     def search(self, frames: list[FrameType] | None = None) -> list[Holding]:
@@ -123,18 +56,21 @@ class Evidence:
                 names.append(places.result_name(leaf.site.place))
         return tuple(dict.fromkeys(names)) or ("a tensor",)
 
-    def explain_graph(self, walk: Walk) -> None:
-        """A finding covers this graph, so its waste needs no note of its own."""
-        ops = (self.op_of(number, node) for number, node in walk.nodes.items())
-        leaves = map(self.leaf, walk.leaves.values())
-        self.explained.update(x.site for x in (*ops, *leaves) if x and x.site)
+    def lineage(self, record: BackwardRecord) -> Lineage | None:
+        """That of a fresh pass's loss, within its step."""
+        if record.root is None or not record.fresh:
+            return None
+        if self._lineage is None or self._lineage[0] is not record:
+            earlier = [p for p in self.log.passes if p.site is record.site and p is not record]
+            since = earlier[-1].tick if earlier else 0
+            self._lineage = record, Lineage(self.log, record.root, since)
+        return self._lineage[1]
 
     def leaf(self, tensor: Tensor) -> Leaf | None:
         return self.log.known_leaf(tensor)
 
     def finding(
         self,
-        rule: str,
         severity: Severity,
         message: str,
         cause: Site | Place,
@@ -157,7 +93,7 @@ class Evidence:
         shown = {(place.path, place.line) for place in (here, *others)}
         details.setdefault("step", self.step or None)
         return Finding(
-            rule,
+            "",  # The runner fills in the rule of the check that made it.
             severity,
             message,
             here,

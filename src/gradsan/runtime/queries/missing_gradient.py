@@ -30,7 +30,7 @@ def subject(crash: Crash) -> Subject | None:
     """For an error about None, the tensor whose `.grad` gave that None, if one did."""
     if not isinstance(crash.error, (TypeError, AttributeError)) or not crash.says("None"):
         return None
-    log, read = crash.evidence.log, crash.evidence.recorder.missing_gradient
+    log, read = crash.evidence.log, crash.evidence.missing_gradient
     recent = read and read.generation == log.generation
     if read and read.site and recent and flow.reaches(read.site, crash.site):
         name = places.subject_name(read.site.place)

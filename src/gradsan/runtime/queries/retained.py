@@ -141,7 +141,7 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
     pins: dict[Site, None] = {}
     for tensor in walk.leaves.values():
         leaf = evidence.leaf(tensor)
-        pinned = leaf and leaf.passes <= 1 and not leaf.stepper and not leaf.parameter
+        pinned = leaf and leaf.passes <= 1 and not leaf.optimizer and not leaf.parameter
         found.append(("leaves" if pinned else "shared", tensor))
         if pinned and leaf and leaf.site:
             pins[leaf.site] = None

@@ -32,7 +32,7 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
         stores = [
             place
             for place in places.stores_to(evidence.sites.texts, name)
-            if _may_store_history(place) and evidence.lines.has_run(place.text.lines, place.line)
+            if _may_store_history(place) and evidence.lines.has_run(place)
         ]
         keys = {link.step for link in holding.chain()}
         stores.sort(key=lambda p: (_is_plain_assignment(p), _is_in_init(p), not _uses_key(p, keys)))

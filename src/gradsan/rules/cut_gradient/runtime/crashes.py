@@ -1,4 +1,4 @@
-"""Crashes for want of a graph or a gradient. `starved` and `dead_terms` find the silent cuts."""
+"""Crashes for want of a graph or a gradient."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.source import places, syntax
-
-RULE = "cut-gradient"
 
 
 def diagnose(crash: Crash) -> Finding | None:
@@ -51,15 +49,11 @@ def _no_graph(crash: Crash) -> Finding:
     loss = crash.name(crash.roots[0]) if known else "loss"
     here = crash.here("finds no graph", "backward")
     if root is None or (root.name == UNSEEN and not evidence.log.escapes):
-        return crash.unexplained(RULE, f"`{loss}` has no graph")
+        return crash.unexplained(f"`{loss}` has no graph")
     lineage = Lineage(evidence.log, root)
-    owners = evidence.registry.owners()
-    for op in lineage.parents:
-        for leaf in op.leaves:
-            leaf.stepper = owners.get(leaf.key)
     # Cuts of what an optimizer trains come first; but with gradients off, no other cut matters.
     found = lineage.cuts()[:200]
-    trained = [cut for cut in found if any(leaf.stepper for leaf in cut.sources())]
+    trained = [cut for cut in found if any(leaf.optimizer for leaf in cut.sources())]
     frozen = cuts.frozen_leaves(lineage)
     earlier = [p for p in evidence.log.recorded_passes if p.site is crash.site and p.leaves]
     if earlier and set(earlier[-1].leaves).intersection(frozen):  # This line used to train them.
@@ -68,7 +62,7 @@ def _no_graph(crash: Crash) -> Finding:
         trained = [cut for cut in found if cut.kind == "no-grad"] or [
             Cut(root, "no-grad", evidence.log)
         ]
-    if trained or (found and not (frozen and frozen[0].stepper)):
+    if trained or (found and not (frozen and frozen[0].optimizer)):
         cut = (trained or found)[0]
         names = evidence.names(cut.sources(), crash.holdings) if cut.sources() else ()
         message = f"`{loss}` has no graph" + (
@@ -87,7 +81,6 @@ def _no_graph(crash: Crash) -> Finding:
     made = next((op for op in makers if op in lineage.parents), None)
     if made is None and root.site and earlier and not root.tensors:
         return crash.finding(
-            RULE,
             f"`{loss}` is a constant in this step, so it has no graph",
             root.site,
             "makes a new tensor",
@@ -118,7 +111,6 @@ def _never_asked(crash: Crash, name: str, made: Op | None, leaf: Leaf | None) ->
         return cuts.at_freeze(crash.evidence, [leaf], (name,), here, crash=True)
     known = made and made.name != UNSEEN and made.site
     return crash.finding(
-        RULE,
         f"`{name}` does not require grad, so no gradient is computed",
         known or crash.site,
         "made without `requires_grad`" if known else "needs a gradient",
@@ -139,7 +131,7 @@ def _unreached(
     evidence, here = crash.evidence, crash.here("needs its gradient")
     message, notes = f"no gradient reaches `{name}`", [note] if note else []
     if root is None:
-        return crash.unexplained(RULE, message)
+        return crash.unexplained(message)
     lineage = Lineage(evidence.log, root)
     found = lineage.cuts()
     cut = cuts.first_cut_of(found, [leaf]) if leaf else None
@@ -155,7 +147,6 @@ def _unreached(
     if late:
         label, advice = "asks for gradients only after the forward", "move this before the forward"
     return crash.finding(
-        RULE,
         message,
         site,
         label,

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from torch import Tensor
+from dataclasses import replace
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Severity
 from gradsan.findings.words import listed
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import Claims, RuntimeCheck, about, listens
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.events import LiveBackward
-from gradsan.runtime.facts.records import WRAP, Leaf, Op, OptimizerRecord
+from gradsan.runtime.facts.events import BackwardEnded, LiveBackward, OptimizerStep
+from gradsan.runtime.facts.records import WRAP, Leaf, OptimizerRecord
 from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Cut, Lineage
@@ -18,47 +19,58 @@ from gradsan.semantics.cuts import DELIBERATE
 from gradsan.source import places
 from gradsan.source.sites import Place
 
+_ACCIDENTAL = ("copy", "number", "numpy", "data", "wrap")
 _NEW_GRAPH = "`requires_grad=True` after the cut starts a new graph; it does not mend this one"
 
 
-class Starved(RuntimeCheck):
-    name = cuts.RULE
-
+class NeverGetsGradient(RuntimeCheck):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._lineage: Lineage | None = None  # Of the last pass.
         self._zeroed: set[Leaf] = set()  # So far reached only through a slope of zero.
 
-    def after_pass(self, backward: LiveBackward) -> None:
-        lineage = self._lineage = backward.lineage
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
+        lineage = self._lineage = self.evidence.lineage(backward.record)
         flat = _behind_flat_nodes(backward)
         self._zeroed -= set(backward.leaves) - flat
         self._zeroed |= {leaf for leaf in flat if leaf.passes == 1 and len(self._zeroed) < 10_000}
-        if lineage and not any(leaf.stepper for leaf in backward.leaves):
+        if lineage and not any(leaf.optimizer for leaf in backward.leaves):
             # With no optimizer, it is asking for `.grad` that shows what is meant to be trained.
             leaves = {leaf: None for op in lineage.parents for leaf in op.leaves}
-            asked = [x for x in leaves if not x.stepper and (x.wanted or (x in flat and x.read))]
-            self._check(lineage, None, [leaf for leaf in asked if self._is_starved(leaf)])
+            asked = [x for x in leaves if not x.optimizer and (x.wanted or (x in flat and x.read))]
+            yield from self._check(
+                lineage, None, [leaf for leaf in asked if self._is_starved(leaf)]
+            )
 
-    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
+    @listens
+    def stepped(self, event: OptimizerStep) -> Claims:
+        optimizer, parameters, op = event.optimizer, event.parameters, event.op
         evidence, lineage = self.evidence, self._lineage
         leaves = {leaf: tensor for tensor in parameters if (leaf := evidence.leaf(tensor))}
         trainable = [leaf for leaf, tensor in leaves.items() if tensor.requires_grad]
         if lineage is None:
             return
         if len(trainable) < len(leaves):
-            self._check_flags(stepper, leaves.keys() - trainable)
+            yield from self._check_flags(optimizer, leaves.keys() - trainable)
         if trainable:
-            self._check(lineage, stepper, [leaf for leaf in trainable if self._is_starved(leaf)])
+            yield from self._check(
+                lineage, optimizer, [leaf for leaf in trainable if self._is_starved(leaf)]
+            )
             return
         frozen = [leaf for leaf in cuts.frozen_leaves(lineage) if leaf in leaves]
         fed = [leaf for record in evidence.log.recorded_passes for leaf in record.leaves]
-        if frozen and not any(x.stepper or x.parameter for x in fed) and self.confirmed(stepper):
+        if (
+            frozen
+            and not any(x.optimizer or x.parameter for x in fed)
+            and self.confirmed(optimizer)
+        ):
             where = at(op.site, "has nothing to apply", "step")
             finding = cuts.at_freeze(evidence, frozen, evidence.names(frozen), where, crash=False)
-            evidence.results.suspect(finding, lambda: not stepper.applied, evidence.step)
+            yield self.never_for(frozen, finding, lambda: not optimizer.applied)
 
-    def _check_flags(self, stepper: OptimizerRecord, frozen: set[Leaf]) -> None:
+    def _check_flags(self, optimizer: OptimizerRecord, frozen: set[Leaf]) -> Claims:
         """`module.requires_grad = True` only adds an attribute, and unfreezes nothing."""
         evidence = self.evidence
         for module, _ in evidence.registry.modules.items():
@@ -69,41 +81,40 @@ class Starved(RuntimeCheck):
                 place
                 for place in places.stores_to(evidence.sites.texts, "requires_grad")
                 if getattr(getattr(place.node, "value", None), "value", None) is True
-                and evidence.lines.has_run(place.text.lines, place.line)
+                and evidence.lines.has_run(place)
             ]
             if leaves and frozen.issuperset(leaves) and len(ran) == 1:
-                self._report_flag(stepper, leaves, ran[0])
+                yield from self._report_flag(optimizer, leaves, ran[0])
 
-    def _report_flag(self, stepper: OptimizerRecord, leaves: list[Leaf], place: Place) -> None:
+    def _report_flag(self, optimizer: OptimizerRecord, leaves: list[Leaf], place: Place) -> Claims:
         evidence, module = self.evidence, places.subject_name(place).removesuffix(".requires_grad")
         names, passes = evidence.names(leaves), leaves[0].passes
         finding = evidence.finding(
-            cuts.RULE,
             "warning",
             f"this does not unfreeze {listed(names)}",
             place,
             "on a module, this only adds an attribute",
             related=[
                 at(leaves[0].frozen, "froze them", "freeze"),
-                at(stepper.site, "is meant to train them", "optimizer"),
+                at(optimizer.site, "is meant to train them", "optimizer"),
             ],
             kind="module-flag",
             names=names,
             help=(f"call `{module}.requires_grad_(True)`",),
         )
-        evidence.results.suspect(finding, lambda: leaves[0].passes == passes, evidence.step)
+        yield self.never_for(leaves, finding, lambda: leaves[0].passes == passes)
 
     def _is_starved(self, leaf: Leaf) -> bool:
         return leaf in self._zeroed or not (leaf.passes or leaf.updates)
 
     def _check(
-        self, lineage: Lineage, stepper: OptimizerRecord | None, starved: list[Leaf]
-    ) -> None:
+        self, lineage: Lineage, optimizer: OptimizerRecord | None, starved: list[Leaf]
+    ) -> Claims:
         evidence = self.evidence
         found = [cut for cut in lineage.cuts() if cut.op.own][:200] if starved else []
-        in_series = [c for c in found[:8] if not _is_beside(lineage, c, stepper)]
+        in_series = [c for c in found[:8] if not _is_beside(lineage, c, optimizer)]
         cut = cuts.first_cut_of([*in_series, *found], starved)
-        if cut is None or not self.confirmed((cut.place.line, stepper), 2):
+        if cut is None or not self.confirmed((cut.place.line, optimizer), 2):
             return
         behind = {
             x for other in found if other.place.line == cut.place.line for x in other.sources()
@@ -111,33 +122,30 @@ class Starved(RuntimeCheck):
         leaves = [leaf for leaf in starved if leaf in behind]
         names = evidence.names(leaves)
         got = "only zeros as a gradient" if leaves[0] in self._zeroed else "no gradient in any step"
-        related = [at(stepper and stepper.site, "is meant to train them", "optimizer")]
+        related = [at(optimizer and optimizer.site, "is meant to train them", "optimizer")]
         notes = [_NEW_GRAPH] * _is_papered_over(lineage, cut)
         # Behind an explicit stop, a part is frozen on purpose if its weights were loaded or copied,
         # or if it runs beside the trained part, as a target does.
-        frozen = all(leaf.copied for leaf in leaves) or _is_beside(lineage, cut, stepper)
-        intended = cut.kind in DELIBERATE and (not stepper or frozen)
+        frozen = all(leaf.copied for leaf in leaves) or _is_beside(lineage, cut, optimizer)
+        intended = cut.kind in DELIBERATE and (not optimizer or frozen)
         severity: Severity = "note" if intended else "warning"
         message = f"{listed(names)} get{'s' * (len(names) == 1)} {got}"
         finding = cuts.at_cut(evidence, severity, message, cut, lineage, related, names, notes)
-        evidence.explained.update(op.site for op in lineage.parents if op.site)
-        if (
-            stepper
-            and not stepper.applied
-            and cut.kind in ("copy", "number", "numpy", "data", "wrap")
-        ):
-            evidence.results.add(finding)  # Nothing at all is being trained.
-        evidence.results.suspect(finding, lambda: any(map(self._is_starved, leaves)), evidence.step)
+        claim = Claim(finding, about(leaves), {*leaves, *(op.site for op in lineage.parents)})
+        if optimizer and not optimizer.applied and cut.kind in _ACCIDENTAL:
+            yield claim  # Nothing at all is being trained.
+        else:
+            yield self.never(replace(claim, holds=lambda: any(map(self._is_starved, leaves))))
 
 
-def _is_beside(lineage: Lineage, cut: Cut, stepper: OptimizerRecord | None) -> bool:
+def _is_beside(lineage: Lineage, cut: Cut, optimizer: OptimizerRecord | None) -> bool:
     """Whether the cut part neither feeds a trained layer nor is fed by one."""
     after = {cut.op}
     for op in sorted(lineage.parents, key=lambda op: op.tick):
         if not after.isdisjoint(lineage.parents[op]):
             after.add(op)
     in_series = any(leaf.passes for op in (*lineage.above(cut.op), *after) for leaf in op.leaves)
-    return bool(stepper and stepper.applied) and not in_series
+    return bool(optimizer and optimizer.applied) and not in_series
 
 
 def _is_papered_over(lineage: Lineage, cut: Cut) -> bool:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.words import listed
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.facts.records import Op, OptimizerRecord
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.events import OptimizerStep
+from gradsan.runtime.facts.records import OptimizerRecord
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
@@ -15,35 +17,34 @@ from gradsan.source import places
 class Abandoned(RuntimeCheck):
     """An optimizer holds tensors that get no gradient, while their stand-ins get one."""
 
-    name = "lost-leaf"
-
-    def stepped(self, stepper: OptimizerRecord, parameters: list[Tensor], op: Op) -> None:
+    @listens
+    def stepped(self, event: OptimizerStep) -> Claims:
+        optimizer, parameters, op = event.optimizer, event.parameters, event.op
         evidence = self.evidence
         passes = evidence.log.recorded_passes
         unfed = [tensor for tensor in parameters if tensor.requires_grad and tensor.grad is None]
         if not unfed or not passes or not passes[-1].accumulates:
             return
-        self._check_rebound(stepper, unfed)
+        yield from self._check_rebound(optimizer, unfed)
         shapes, nothing = {tuple(t.shape) for t in unfed}, all(t.grad is None for t in parameters)
         stand_ins = [
             leaf
             for leaf in passes[-1].leaves
             if leaf.site and leaf.pending and leaf.shape in shapes and leaf.own
-            if not (leaf.stepper or leaf.read or leaf.updates or leaf.blamed)
-            if nothing or (leaf.made > stepper.tick > 0 and not leaf.parameter)
+            if not (leaf.optimizer or leaf.read or leaf.updates)
+            if nothing or (leaf.made > optimizer.tick > 0 and not leaf.parameter)
         ]
-        if not stand_ins or not self.confirmed(stepper):
+        if not stand_ins or not self.confirmed(optimizer):
             return
-        made, built = stand_ins[0].site, stepper.site
+        made, built = stand_ins[0].site, optimizer.site
         assert made is not None
-        names, late = evidence.names(stand_ins), stand_ins[0].made > stepper.tick
+        names, late = evidence.names(stand_ins), stand_ins[0].made > optimizer.tick
         if built and late and stand_ins[0].parameter:
             made = made.above(len(made.calls) - made.shared_depth(built) - 1)
         advice = "build the optimizer from the tensors that the forward uses, after they are made"
         if late and not stand_ins[0].parameter:
             advice = "keep the optimizer's tensor, and change it in place under `torch.no_grad()`"
         finding = evidence.finding(
-            self.name,
             "warning",
             f"{listed(names)} get{'s' * (len(names) == 1)} the gradients, but the optimizer holds "
             "other tensors",
@@ -57,16 +58,13 @@ class Abandoned(RuntimeCheck):
             names=names,
             help=(advice,),
         )
-        evidence.explained.update(leaf.site for leaf in stand_ins if leaf.site)
-        for leaf in stand_ins:
-            leaf.blamed = True
-        evidence.results.suspect(
+        yield self.never_for(
+            stand_ins,
             finding,
-            lambda: not any(x.stepper or x.read or x.updates for x in stand_ins),
-            evidence.step,
+            lambda: not any(x.optimizer or x.read or x.updates for x in stand_ins),
         )
 
-    def _check_rebound(self, stepper: OptimizerRecord, unfed: list[Tensor]) -> None:
+    def _check_rebound(self, optimizer: OptimizerRecord, unfed: list[Tensor]) -> Claims:
         """`w = w.clamp(...)` under `no_grad`, after which only the optimizer has the old `w`."""
         evidence = self.evidence
         for leaf in filter(None, map(evidence.leaf, unfed)):
@@ -81,15 +79,14 @@ class Abandoned(RuntimeCheck):
             stores = places.stores_to(evidence.sites.texts, name.rpartition(".")[2])
             later = [s for s in stores if s.scope is place.scope and s.line >= place.line]
             if later:
-                evidence.results.add(
+                yield Claim(
                     evidence.finding(
-                        self.name,
                         "warning",
                         f"`{name}` is bound to a new tensor, and the optimizer keeps the old one",
                         min(later, key=lambda store: store.line),
                         "from here on nothing trains it",
                         within=users[-1].site,
-                        related=[at(stepper.site, "holds the old one", "optimizer")],
+                        related=[at(optimizer.site, "holds the old one", "optimizer")],
                         kind="abandoned",
                         names=(name,),
                         help=(f"change it in place under `torch.no_grad()`: `{name}.copy_(...)`",),

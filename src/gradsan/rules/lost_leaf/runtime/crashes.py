@@ -17,8 +17,6 @@ from gradsan.runtime.queries.lineage import Lineage
 from gradsan.semantics import operations
 from gradsan.source import places
 
-RULE = "lost-leaf"
-
 
 def diagnose(crash: Crash) -> Finding | None:
     log = crash.evidence.log
@@ -28,7 +26,6 @@ def diagnose(crash: Crash) -> Finding | None:
     if crash.says("you can only change requires_grad flags of leaf"):
         name = places.subject_name(crash.site.place)
         return crash.finding(
-            RULE,
             f"`{name}` has history, so its `requires_grad` cannot be set",
             crash.site,
             "sets the flag of a tensor that is no leaf",
@@ -47,7 +44,6 @@ def diagnose(crash: Crash) -> Finding | None:
         place = crash.site.place
         name = places.subject_name(place.at(place.statement or ast.Pass()))
         return crash.finding(
-            RULE,
             "a parameter is being replaced by a plain tensor",
             crash.site,
             "rebinds the parameter",
@@ -81,7 +77,7 @@ def diagnose(crash: Crash) -> Finding | None:
 
 def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
     if made is None or made.site is None or made.name == UNSEEN:
-        return crash.unexplained(RULE, "the tensor to be trained is not a leaf")
+        return crash.unexplained("the tensor to be trained is not a leaf")
     name = places.result_name(made.site.place)
     related: list[Location | None] = [crash.here(symptom)]
     parents = crash.evidence.log.inputs(made)
@@ -95,7 +91,7 @@ def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
         kind, notes = "converted" if made.leaves else "derived", ()
         message = f"`{name}` is the result of `{made.name}`, not a leaf, so it gets no `.grad`"
         advice = MAKE_LAST
-        if not made.leaves or made.leaves[0].passes or made.generation:
+        if not made.leaves or made.leaves[0].passes or made.generation > made.leaves[0].generation:
             kind = "derived"
             advice = (
                 "use the leaf that it comes from; or make it one with "
@@ -104,7 +100,6 @@ def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
             )
     related += [at(leaf.site, "the leaf", "leaf") for leaf in made.leaves[:1]]
     return crash.finding(
-        RULE,
         message,
         made.site,
         "makes a new tensor",
@@ -119,7 +114,6 @@ def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
 def _made_late(crash: Crash, tensor: Tensor, made: Op) -> Finding | None:
     name = crash.name(tensor)
     return made.site and crash.finding(
-        RULE,
         f"`{name}` is a new tensor, and the output was not computed from it",
         made.site,
         f"`{made.name.strip('_')}` makes a new tensor",

@@ -4,58 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gradsan.findings.claims import Claim
+from gradsan.findings.model import Finding
 from gradsan.rules.lost_leaf.runtime import IN_PLACE, MAKE_LAST
-from gradsan.runtime.check import RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.check import Claims, RuntimeCheck, about, listens
+from gradsan.runtime.facts.events import BackwardStarted, LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
 from gradsan.source import places
 
-RULE = "lost-leaf"
-
 
 class LostLeaves(RuntimeCheck):
-    name = RULE
-
-    def before_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        backward = event.backward
         previous = self.evidence.pass_before(backward.record)
         if previous is None or not backward.record.accumulates:
             return
-        idle = [
-            leaf for leaf in backward.leaves if not (leaf.stepper or leaf.updates or leaf.blamed)
-        ]
-        for leaf in idle:
+        for leaf in [leaf for leaf in backward.leaves if not (leaf.optimizer or leaf.updates)]:
             old = leaf.replaces
-            if old and old.stepper and leaf.site and self.confirmed(("replaced", leaf.site)):
-                self._replaced(leaf, old)
-            leaf.blamed = bool(old and old.stepper and self._counts["replaced", leaf.site] >= 3)
+            if old and old.optimizer and leaf.site and self.confirmed(("replaced", leaf.site)):
+                yield Claim(self._replaced(leaf, old), covers=about([leaf]))
             if leaf.passes and not leaf.read:
-                self._check_conversion(backward, leaf)
-        if any(leaf.read and leaf.passes for leaf in backward.leaves) and backward.lineage:
-            self._check_dropped_updates(backward, previous.tick)
+                yield from self._check_conversion(backward, leaf)
+        if backward.record.fresh and any(leaf.read and leaf.passes for leaf in backward.leaves):
+            yield from self._check_dropped_updates(backward, previous.tick)
 
-    def _replaced(self, leaf: Leaf, old: Leaf) -> None:
-        assert leaf.site is not None and old.stepper is not None
+    def _replaced(self, leaf: Leaf, old: Leaf) -> Finding:
+        assert leaf.site is not None and old.optimizer is not None
         name = places.result_name(leaf.site.place)
-        self.evidence.results.add(
-            self.evidence.finding(
-                RULE,
-                "warning",
-                f"`{name}` is replaced by a new parameter that no optimizer has",
-                leaf.site,
-                "makes a new parameter",
-                related=[at(old.stepper.site, "still holds the old one", "optimizer")],
-                kind="replaced",
-                names=(name,),
-                help=(
-                    "keep the parameter, and `copy_` the new values into it under "
-                    "`torch.no_grad()`",
-                ),
-            )
+        return self.evidence.finding(
+            "warning",
+            f"`{name}` is replaced by a new parameter that no optimizer has",
+            leaf.site,
+            "makes a new parameter",
+            related=[at(old.optimizer.site, "still holds the old one", "optimizer")],
+            kind="replaced",
+            names=(name,),
+            help=(
+                "keep the parameter, and `copy_` the new values into it under `torch.no_grad()`",
+            ),
         )
 
-    def _check_conversion(self, backward: LiveBackward, leaf: Leaf) -> None:
+    def _check_conversion(self, backward: LiveBackward, leaf: Leaf) -> Claims:
         """The leaf is reached only through a node made on the line that made the leaf."""
         evidence = self.evidence
         users = backward.walk.leaf_users.get(leaf.key, ())
@@ -64,9 +56,7 @@ class LostLeaves(RuntimeCheck):
             return
         if self.confirmed(("converted", made)):
             name = places.result_name(made.site.place)
-            leaf.blamed = True
             finding = evidence.finding(
-                RULE,
                 "warning",
                 f"`{name}` is a copy of the leaf, not a leaf, so nothing ever trains it",
                 made.site,
@@ -83,11 +73,9 @@ class LostLeaves(RuntimeCheck):
                 help=(MAKE_LAST,),
             )
             if leaf.parameter or made.wanted or made.does in operations.CONVERSIONS:
-                evidence.results.suspect(
-                    finding, lambda: not (leaf.read or leaf.updates), evidence.step
-                )
+                yield self.never_for([leaf], finding, lambda: not (leaf.read or leaf.updates))
 
-    def _check_dropped_updates(self, backward: LiveBackward, since: int) -> None:
+    def _check_dropped_updates(self, backward: LiveBackward, since: int) -> Claims:
         """`p = p - lr * p.grad`, after which the old `p` is used again and the new one never."""
         evidence = self.evidence
         for op in evidence.log.since(since):
@@ -99,15 +87,12 @@ class LostLeaves(RuntimeCheck):
             ):
                 same = [leaf for leaf in op.leaves if leaf in backward.leaves and not leaf.updates]
                 if same and op.site and self.confirmed(("dropped", op.site, same[0])):
-                    self._dropped(op, same)
+                    yield self._dropped(op, same)
 
-    def _dropped(self, op: Op, leaves: Sequence[Leaf]) -> None:
+    def _dropped(self, op: Op, leaves: Sequence[Leaf]) -> Claim:
         assert op.site is not None
         name = places.result_name(op.site.place)
-        for leaf in leaves:
-            leaf.blamed = True
         finding = self.evidence.finding(
-            RULE,
             "warning",
             f"this update makes a new `{name}`, and the next step uses the old one",
             op.site,
@@ -117,6 +102,4 @@ class LostLeaves(RuntimeCheck):
             names=(name,),
             help=(IN_PLACE.format(name),),
         )
-        self.evidence.results.suspect(
-            finding, lambda: not (op.used or leaves[0].updates), self.evidence.step
-        )
+        return self.never_for(leaves, finding, lambda: not (op.used or leaves[0].updates))

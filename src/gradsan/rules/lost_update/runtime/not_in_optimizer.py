@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from torch import nn
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime.check import REPEATS, RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.events import BackwardEnded, LiveBackward
 from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.evidence import Evidence, at
@@ -15,28 +16,26 @@ from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
-RULE = "lost-update"
 
-
-class UnlistedParameters(RuntimeCheck):
+class NotInOptimizer(RuntimeCheck):
     """Parameters that get gradients and that no optimizer has, while others are trained.
 
     Leaving a part out of the optimizer is also a common way to freeze it, so it takes a sign of a
     mistake to make this a warning. Without one it is left to needless-grad.
     """
 
-    name = RULE
-
-    def after_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
         evidence = self.evidence
         trained = [
             leaf for leaf in backward.leaves if leaf.parameter and leaf.updates and leaf.read
         ]
-        trained = trained or [x for x in backward.leaves if x.stepper and x.stepper.steps]
+        trained = trained or [x for x in backward.leaves if x.optimizer and x.optimizer.steps]
         idle = [
             leaf
             for leaf in backward.leaves
-            if leaf.site and leaf.pending and not (leaf.stepper or leaf.updates or leaf.blamed)
+            if leaf.site and leaf.pending and not (leaf.optimizer or leaf.updates)
         ]
         if not trained or not idle:
             return
@@ -44,24 +43,19 @@ class UnlistedParameters(RuntimeCheck):
         fresh = [x for x in idle if x.parameter and previous and x.made > previous.tick and x.own]
         for site in {leaf.site for leaf in fresh if not leaf.copied and not leaf.replaces}:
             if site and self.confirmed(site, REPEATS + 1):
-                self._remade(site, [leaf for leaf in fresh if leaf.site is site])
+                yield from self._remade(site, [leaf for leaf in fresh if leaf.site is site])
         due = [leaf for leaf in idle if leaf.passes >= REPEATS and self.confirmed(leaf, 1)]
         if due:
-            self._judge(backward, due, trained)
+            yield from self._judge(backward, due, trained)
 
-    def _suspect(self, leaves: list[Leaf], finding: Finding) -> None:
-        for leaf in leaves:
-            leaf.blamed = True
-        self.evidence.results.suspect(
-            finding,
-            lambda: not any(leaf.stepper or leaf.updates for leaf in leaves),
-            self.evidence.step,
+    def _claim(self, leaves: list[Leaf], finding: Finding) -> Claim:
+        return self.never_for(
+            leaves, finding, lambda: not any(x.optimizer or x.updates for x in leaves)
         )
 
-    def _remade(self, site: Site, leaves: list[Leaf]) -> None:
+    def _remade(self, site: Site, leaves: list[Leaf]) -> Claims:
         name = places.result_name(site.place)
         finding = self.evidence.finding(
-            RULE,
             "warning",
             f"`{name}` is made anew in every step, so what it learns is thrown away",
             site,
@@ -70,13 +64,12 @@ class UnlistedParameters(RuntimeCheck):
             names=(name,),
             help=("make it once, in `__init__`, before the optimizer is built",),
         )
-        self._suspect(leaves, finding)
-        self.evidence.explained.add(site)
+        yield self._claim(leaves, finding)
 
-    def _judge(self, backward: LiveBackward, idle: list[Leaf], trained: list[Leaf]) -> None:
+    def _judge(self, backward: LiveBackward, idle: list[Leaf], trained: list[Leaf]) -> Claims:
         evidence, found = self.evidence, self.evidence.search()
         best = holders.by_identity(holders.tensors(found))
-        stepper = next((leaf.stepper for leaf in trained if leaf.stepper), None)
+        optimizer = next((leaf.optimizer for leaf in trained if leaf.optimizer), None)
         keys = {leaf.key for leaf in trained}
         models = (m for m in holders.models(found) if keys.intersection(map(id, m.parameters())))
         in_training = {id(part) for model in models for part in model.modules()}
@@ -92,9 +85,11 @@ class UnlistedParameters(RuntimeCheck):
                 kind = "container"
             elif not leaf.parameter:
                 kind = "plain-tensor" if in_trained_model and holders.is_member(holding) else ""
-            elif stepper and leaf.made > stepper.tick > 0 and in_trained_model:
+            elif optimizer and leaf.made > optimizer.tick > 0 and in_trained_model:
                 kind = "late"
-            elif stepper and leaf.frozen and leaf.thawed > stepper.tick > 0 and in_trained_model:
+            elif (
+                optimizer and leaf.frozen and leaf.thawed > optimizer.tick > 0 and in_trained_model
+            ):
                 kind = "thawed"
             else:
                 follows, precedes = _order(backward, leaf, trained)
@@ -107,10 +102,9 @@ class UnlistedParameters(RuntimeCheck):
         for kind, leaves in groups.items():
             site, names = leaves[0].site, evidence.names(leaves, found)
             assert site is not None
-            built = stepper and stepper.site
+            built = optimizer and optimizer.site
             place, label, advice = _explain(evidence, kind, site, built, best[leaves[0].key])
             finding = evidence.finding(
-                RULE,
                 "warning",
                 f"no optimizer has {listed(names)}, so their gradients are never applied",
                 place,
@@ -121,7 +115,7 @@ class UnlistedParameters(RuntimeCheck):
                 help=(advice,),
                 related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
             )
-            self._suspect(leaves, finding)
+            yield self._claim(leaves, finding)
 
 
 def _has_empty_group(evidence: Evidence) -> bool:

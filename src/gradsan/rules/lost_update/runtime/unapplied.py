@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Sequence
 
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.runtime.check import REPEATS, RuntimeCheck
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, about, covering, listens
+from gradsan.runtime.facts.events import BackwardStarted, Update
 from gradsan.runtime.facts.ledger import Wipe
-from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.facts.records import BackwardRecord, Leaf
 from gradsan.runtime.queries import missing_gradient
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.source import syntax
 from gradsan.source.sites import Site
-
-RULE = "lost-update"
 
 
 def diagnose(crash: Crash) -> Finding | None:
@@ -28,7 +26,6 @@ def diagnose(crash: Crash) -> Finding | None:
     name, wiped = subject.name, subject.leaf.wiped
     if wiped:
         return crash.finding(
-            RULE,
             f"the gradient of `{name}` is set to None before it is used",
             wiped,
             "clears it",
@@ -38,7 +35,6 @@ def diagnose(crash: Crash) -> Finding | None:
             help=("clear gradients after they have been used, or before backward",),
         )
     return crash.finding(
-        RULE,
         f"`{name}.grad` is None, because no backward has filled it yet",
         crash.site,
         "uses it too early",
@@ -53,21 +49,21 @@ def diagnose(crash: Crash) -> Finding | None:
 
 def _is_total(wipe: Wipe) -> bool:
     """Clearing only some of an optimizer's gradients is a way to hold those parameters still."""
-    peers = (leaf for leaf in wipe.record.leaves if leaf.stepper is wipe.leaf.stepper)
+    peers = (leaf for leaf in wipe.record.leaves if leaf.optimizer is wipe.leaf.optimizer)
     return not any(wipe.record in leaf.pending for leaf in peers)
 
 
 class WipedGradients(RuntimeCheck):
     """Gradients thrown away unread."""
 
-    name = RULE
-
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._streaks: Counter[Site] = Counter()
         self._last_update = 0
 
-    def updating(self, leaves: Sequence[Leaf], op: Op) -> None:
+    @listens
+    def updated(self, event: Update) -> Claims:
+        leaves, op = event.leaves, event.op
         evidence = self.evidence
         last = evidence.log.passes[-1] if evidence.log.passes else None
         if last is None or last.index == self._last_update:
@@ -78,10 +74,10 @@ class WipedGradients(RuntimeCheck):
             wipe.site: wipe
             for wipe in evidence.ledger.unread_wipes
             if wipe.site
-            and wipe.leaf.stepper
+            and wipe.leaf.optimizer
             and not wipe.record.used
             and _is_total(wipe)
-            and (wipe.record.site is last.site or not evidence.recorder.taps_gradients)
+            and (wipe.record.site is last.site or not evidence.taps_gradients)
         }
         self._streaks = Counter({site: self._streaks[site] + 1 for site in wipes})
         for site, wipe in wipes.items():
@@ -94,17 +90,14 @@ class WipedGradients(RuntimeCheck):
                     advice = (
                         "clear gradients before backward or after the step, not between the two"
                     )
-                self._report(site, wipe.record, lost, op.site, advice)
+                yield from self._report(site, wipe.record, lost, op.site, advice)
 
     def _report(
         self, site: Site, record: BackwardRecord, lost: list[Leaf], step: Site | None, advice: str
-    ) -> None:
+    ) -> Claims:
         names = self.evidence.names(lost)
-        for leaf in lost:
-            leaf.blamed = True
-        self.evidence.results.add(
+        yield Claim(
             self.evidence.finding(
-                RULE,
                 "warning",
                 f"gradients of {listed(names)} are cleared before any step applies them",
                 site,
@@ -116,40 +109,41 @@ class WipedGradients(RuntimeCheck):
                 kind="wiped",
                 names=names,
                 help=(advice,),
-            )
+            ),
+            about(lost),
+            covering(lost),
         )
 
 
 class IdleOptimizers(RuntimeCheck):
     """An optimizer whose parameters get gradients, and which never steps."""
 
-    name = RULE
-
-    def before_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        backward = event.backward
         evidence = self.evidence
         last = evidence.pass_before(backward.record)
-        if last is None or not last.accumulates or evidence.recorder.taps_gradients:
+        if last is None or not last.accumulates or evidence.taps_gradients:
             return
-        steppers = {leaf.stepper for leaf in last.leaves if leaf.stepper}
-        idle = [leaf for leaf in last.leaves if leaf.stepper and not (leaf.read or leaf.updates)]
-        stepper = idle[0].stepper if idle else None
-        if stepper and last.site and self.confirmed((stepper, last.site), REPEATS + 1):
+        optimizers = {leaf.optimizer for leaf in last.leaves if leaf.optimizer}
+        idle = [leaf for leaf in last.leaves if leaf.optimizer and not (leaf.read or leaf.updates)]
+        optimizer = idle[0].optimizer if idle else None
+        if optimizer and last.site and self.confirmed((optimizer, last.site), REPEATS + 1):
             # Beside one that steps, an optimizer may be waiting for its turn, or switched off.
-            alone = not last.used and not any(other.steps for other in steppers)
-            idle = [leaf for leaf in idle if alone or leaf.stepper is stepper]
+            alone = not last.used and not any(other.steps for other in optimizers)
+            idle = [leaf for leaf in idle if alone or leaf.optimizer is optimizer]
             wiped = idle[0].wiped
             cause = last.site if alone else wiped
             if cause is None or not (alone or self._is_only_cleared(cause)):
                 return
             names = evidence.names(idle)
             finding = evidence.finding(
-                RULE,
                 "warning",
                 f"{listed(names)} get gradients, but their optimizer never steps",
                 cause,
                 "computes gradients that are never applied" if alone else "clears them unused",
                 related=[
-                    at(stepper.site, "never steps", "optimizer"),
+                    at(optimizer.site, "never steps", "optimizer"),
                     at(wiped, "clears them", "wipe")
                     if alone
                     else at(last.site, "computes them", "backward"),
@@ -158,10 +152,10 @@ class IdleOptimizers(RuntimeCheck):
                 names=names,
                 help=("call the optimizer's `step()` after the backward",),
             )
-            evidence.results.suspect(
+            yield self.never_for(
+                idle,
                 finding,
-                lambda: not (stepper.steps or any(x.read or x.updates for x in idle)),
-                evidence.step,
+                lambda: not (optimizer.steps or any(x.read or x.updates for x in idle)),
             )
 
     def _is_only_cleared(self, wipe: Site) -> bool:

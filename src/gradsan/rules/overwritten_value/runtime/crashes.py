@@ -21,8 +21,6 @@ from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place, Site
 
-RULE = "overwritten-value"
-
 
 def diagnose(crash: Crash) -> Finding | None:
     if not crash.says("modified by an inplace operation"):
@@ -36,7 +34,7 @@ def diagnose(crash: Crash) -> Finding | None:
     message = "a value saved for backward was changed in place"
     saver = crash.op_of(broken[0]) if broken else None
     if saver is None or saver.site is None:
-        return crash.unexplained(RULE, message)
+        return crash.unexplained(message)
     return _unseen_write(crash, broken[0], saver, saver.site)
 
 
@@ -48,7 +46,6 @@ def _unseen_write(crash: Crash, number: int, saver: Op, saved: Site) -> Finding:
         wrapper = _broadcaster(crash, holding.value, saver)
         if built := wrapper and crash.evidence.registry.built(wrapper):
             return crash.finding(
-                RULE,
                 f"DDP overwrites the buffer `{holding.name}` while a graph still needs it",
                 built.site,
                 "this wrapper broadcasts the buffers as each forward begins",
@@ -70,7 +67,6 @@ def _unseen_write(crash: Crash, number: int, saver: Op, saved: Site) -> Finding:
         "it was made by code that gradsan cannot see" if recorded else crash.evidence.why_unseen
     )
     return crash.finding(
-        RULE,
         f"{listed(names) if names else 'a value'} was changed in place after `{operation}` saved "
         "it",
         saved,
@@ -221,7 +217,6 @@ def _explain(
             0, f"this is the likely write, from an earlier step: {crash.evidence.why_unseen}"
         )
     return crash.finding(
-        RULE,
         message,
         site,
         label,

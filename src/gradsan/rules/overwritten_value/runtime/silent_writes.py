@@ -5,26 +5,26 @@ from __future__ import annotations
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding
-from gradsan.runtime.check import RuntimeCheck
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
 from gradsan.runtime.facts import checksums, graph
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.events import BackwardStarted, LiveBackward
 from gradsan.runtime.facts.records import Checksum, Op, StorageRecord
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
-RULE = "overwritten-value"
 _SHARING = ("from_numpy", "as_tensor")
 
 
 class SilentWrites(RuntimeCheck):
-    name = RULE
-
-    def before_pass(self, backward: LiveBackward) -> None:
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        backward = event.backward
         log = self.evidence.log
-        if self.evidence.recorder.checksummed_in != log.generation or internals.is_overheard():
+        if self.evidence.checksummed_in != log.generation or internals.is_overheard():
             return
         for number, node in backward.walk.nodes.items():
             for slot, _, tensors in graph.saved(node):
@@ -32,11 +32,11 @@ class SilentWrites(RuntimeCheck):
                 for tensor in tensors if not slot.startswith("running_") else ():
                     block = log.find(tensor)
                     if block and block.prints and internals.has_values(tensor):
-                        self._compare(backward, number, tensor, block)
+                        yield from self._compare(backward, number, tensor, block)
 
     def _compare(
         self, backward: LiveBackward, number: int, tensor: Tensor, block: StorageRecord
-    ) -> None:
+    ) -> Claims:
         evidence = self.evidence
         saver = evidence.log.maker_of_node(number)
         later = [p for p in block.prints if saver and p.op.tick >= saver.tick]
@@ -49,7 +49,7 @@ class SilentWrites(RuntimeCheck):
             finding = self._finding(
                 backward, number, saver, taken, culprit.site, write, block.born.site
             )
-            evidence.results.add(finding)
+            yield Claim(finding)
 
     def _only_sharing_line(self) -> Place | None:
         """The mode does not see these calls, so one in a helper is known only by being alone."""
@@ -57,7 +57,7 @@ class SilentWrites(RuntimeCheck):
         ran = [
             place
             for place in places.calls_to(evidence.sites.texts, _SHARING)
-            if evidence.lines.has_run(place.text.lines, place.line)
+            if evidence.lines.has_run(place)
         ]
         return ran[0] if len({place.statement for place in ran}) == 1 else None
 
@@ -85,7 +85,6 @@ class SilentWrites(RuntimeCheck):
             advice = "take a copy: `.numpy().copy()`"
         through = "`.data`" if write else "NumPy"
         return self.evidence.finding(
-            RULE,
             "error",
             f"`{name}` is changed through {through} after `{operation}` saved it, so the gradient "
             "is wrong",

@@ -1,0 +1,33 @@
+"""Learning-rate schedulers. Their counters are read, since a wrapper around `step` would miss the
+classes that override it, and would take the user's line from the warnings that it gives."""
+
+from types import FrameType
+
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.facts.events import SchedulerStep
+from gradsan.runtime.facts.registry import ByIdentity
+from gradsan.source.sites import Site
+
+
+def install(hooks: Hooks) -> None:
+    known: ByIdentity[LRScheduler, tuple[Site | None, int]] = ByIdentity()
+
+    def count(scheduler: LRScheduler) -> int:
+        epoch = vars(scheduler).get("last_epoch")
+        return int(epoch) if isinstance(epoch, int | float) else 0
+
+    def built(frame: FrameType, scheduler: LRScheduler) -> None:
+        known.put(scheduler, (hooks.facts.sites.capture(frame)[0], count(scheduler)))
+
+    def look() -> None:
+        for scheduler, (site, before) in known.items():
+            if (now := count(scheduler)) != before:
+                known.put(scheduler, (site, now))
+                driven = hooks.facts.registry.optimizers.get(vars(scheduler).get("optimizer"))
+                hooks.emit(SchedulerStep(site, driven, now - before))
+
+    hooks.after(LRScheduler, "__init__", built)
+    hooks.after(ReduceLROnPlateau, "__init__", built)  # It does not call its base class's.
+    hooks.at_each_step(look)

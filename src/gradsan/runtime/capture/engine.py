@@ -1,0 +1,139 @@
+"""The hook on autograd's engine, through which every backward pass goes."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+from torch.compiler import is_compiling
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.capture.backwards import Backwards
+from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.capture.losses import LossWatch
+from gradsan.runtime.capture.new_lines import TRACES
+from gradsan.runtime.facts.coverage import Gap
+from gradsan.runtime.facts.events import BackwardEnded, BackwardStarted, LiveBackward
+from gradsan.runtime.facts.records import BackwardRecord
+from gradsan.runtime.process import signals
+
+Started = LiveBackward | BackwardRecord | None  # Recorded, only counted, or neither.
+
+
+class Engine:
+    def __init__(self, hooks: Hooks, review: Callable[[int], None]) -> None:
+        self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
+        self._review = review  # Told the step at each pass that is looked at.
+        self._losses = LossWatch()
+        self.backwards = Backwards(hooks.attention, hooks.recorder)
+        self.on_novel_pass: Callable[[], object] = lambda: None
+
+    def install(self) -> None:
+        engine, attention, skim = internals.engine(), self._attention, self._facts.steps.skim
+        resume_lines, waiting = attention.lines.resume, signals.waiting
+
+        @functools.wraps(engine)
+        def run_backward(outputs: Any, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if waiting:  # Something has kept alive the frame whose end a signal waits for.
+                signals.deliver_soon()
+            started = None
+            if not (attention.resting and skim()):
+                if attention.thread.compiling:
+                    self._in_compiled_code()
+                    return engine(outputs, *args, **kwargs)
+                started = self._before(sys._getframe(1), outputs, args, kwargs)
+            try:
+                result = engine(outputs, *args, **kwargs)
+            except BaseException:
+                self._failed(started)
+                raise
+            else:
+                if started is not None:
+                    self._after(started, result)
+            finally:
+                if TRACES and not internals.in_backward():
+                    resume_lines()
+            return result
+
+        for patch in ((*internals.ENGINE, run_backward), *internals.saved_hook_patches()):
+            self._hooks.patches.set(*patch)
+
+    def _in_compiled_code(self) -> None:
+        if not is_compiling():  # The compiler's own passes are through stand-ins.
+            self._facts.coverage.miss(Gap.COMPILED_BACKWARD, self._facts.step + 1)
+
+    def _before(
+        self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Started:
+        attention, facts = self._attention, self._facts
+        try:
+            if not attention.running:
+                return None
+            if internals.in_transform() or internals.in_backward():
+                if attention.awake or attention.wants_next_pass:
+                    with attention.lock, internals.unobserved():
+                        self.backwards.glimpse(outputs)
+                return None
+            if attention.thread.stepping is not None and attention.awake:
+                attention.interrupt()  # An error cut that step short.
+            site = facts.sites.capture(frame)[0]
+            record = facts.steps.begin(site, bool(args[1]), kwargs.get("accumulate_grad", True))
+            if site and not facts.uses.add_pass(site):
+                facts.coverage.miss(Gap.TOO_LARGE, record.step)
+            if not attention.awake:
+                self._glance(record.step, outputs)
+            if not attention.awake and not attention.wants_next_pass:
+                return record
+            with attention.lock, internals.unobserved():
+                backward = self.backwards.read(record, outputs, args)
+                self._hooks.emit(BackwardStarted(backward))
+                return backward
+        except Exception as error:
+            attention.fail(error)
+            return None
+
+    def _glance(self, step: int, outputs: Sequence[Any]) -> None:
+        """While asleep: wake if the loss has gone bad, or the rest is over."""
+        self._review(step)
+        if self._attention.schedule.is_rested(step) or (
+            outputs and self._losses.is_bad(outputs[0])
+        ):
+            self._attention.wake()
+
+    def _failed(self, started: Started) -> None:
+        if not internals.in_backward():
+            if isinstance(started, LiveBackward):
+                started.release()
+            self._attention.interrupt()
+            passes = self._facts.log.passes
+            self._facts.failed_pass = passes[-1] if passes else None
+
+    def _after(self, started: LiveBackward | BackwardRecord, result: Any) -> None:
+        attention = self._attention
+        try:
+            if isinstance(started, LiveBackward):
+                self._after_recorded(started, result)
+            elif self._facts.steps.is_novel and attention.schedule.may_wake_for_oddity():
+                attention.wake()
+            attention.follow_schedule()
+        except Exception as error:
+            attention.fail(error)
+
+    def _after_recorded(self, backward: LiveBackward, result: Any) -> None:
+        attention, facts = self._attention, self._facts
+        step, nodes = backward.record.step, len(backward.walk.nodes)
+        with attention.lock, internals.unobserved():
+            attention.held = False
+            self.backwards.finish(backward, result)
+            self._hooks.emit(BackwardEnded(backward))
+            backward.release()
+            self._review(step)
+        if facts.steps.is_novel:
+            self.on_novel_pass()
+            attention.novelties += 1
+        if not attention.awake:
+            attention.schedule.wake()
+        attention.schedule.recorded_pass(nodes, step, facts.ledger.updates, attention.held)
+        attention.end_pause()

@@ -1,0 +1,54 @@
+"""Seeing optimizers being built, and their steps."""
+
+from types import FrameType
+from typing import Any
+
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.facts.events import OptimizerStep
+from gradsan.runtime.facts.registry import parameters_of
+
+
+class Optimizers:
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
+
+    def install(self) -> None:
+        self._hooks.after(Optimizer, "__init__", self._built)
+        self._hooks.register(register_optimizer_step_pre_hook, self._before_step)
+        self._hooks.register(register_optimizer_step_post_hook, self._after_step)
+
+    def _built(self, frame: FrameType, optimizer: Optimizer) -> None:
+        facts = self._facts
+        facts.registry.record_of(optimizer, facts.sites.capture(frame)[0], facts.log.tick)
+        with internals.unobserved():
+            leaves = [facts.log.known_leaf(tensor) for tensor in parameters_of(optimizer)]
+        if not any(leaf and leaf.passes for leaf in leaves):
+            self._attention.wake_for_new_model()
+
+    def _before_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        """What a library's optimizer does within a step is known, unless it calls a closure."""
+        plain = len(args) == 1 and all(value is None for value in kwargs.values())
+        if plain and type(optimizer).__module__.startswith("torch."):
+            if self._attention.thread.stepping is None:
+                self._attention.pause_for_step(optimizer)
+
+    def _after_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        attention = self._attention
+        record = self._facts.registry.record_of(optimizer, None, 0)
+        record.steps += 1
+        if attention.awake:
+            with attention.lock, internals.unobserved():
+                for prepare in self._hooks.before_recorded_step:
+                    prepare()
+                parameters = parameters_of(optimizer)
+                op = self._hooks.recorder.note_step(record, parameters, frame)
+                self._hooks.emit(OptimizerStep(record, parameters, op))
+        if attention.thread.stepping in (None, id(optimizer)):
+            attention.end_pause()

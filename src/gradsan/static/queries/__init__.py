@@ -1,0 +1,1 @@
+"""Questions about the facts of a walk that several rules ask."""
