@@ -49,6 +49,7 @@ ENGINE = (torch.autograd, "_engine_run_backward")  # Every backward and `autogra
 DYNAMO = "torch._dynamo.eval_frame"
 UNSCALE = "_amp_foreach_non_finite_check_and_unscale_"  # What GradScaler does to gradients.
 MODULE_CALL = "_wrapped_call_impl"  # The frame of `module(...)`.
+FORWARD_CALLER = "Module._call_impl"  # With no hooks, it calls nothing but the forward.
 MODULE_HOOK = "BackwardHookFunctionBackward"  # The node that runs a full backward hook.
 GRAD_SWITCH = "_set_grad_enabled"
 _PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # It converts to no other type.

@@ -7,7 +7,7 @@ from typing import TypeVar
 from gradsan.findings.model import Location
 from gradsan.semantics import operations as ops
 from gradsan.source.files import Source
-from gradsan.source.syntax import Function, statements, unsubscripted
+from gradsan.source.syntax import Function, package_of, statements, unsubscripted
 
 Loop = ast.For | ast.While
 T = TypeVar("T")
@@ -210,6 +210,10 @@ class Code:
         found = (s for s in statements(self.source(node).tree))
         aliases = [a for s in found if isinstance(s, ast.Import | ast.ImportFrom) for a in s.names]
         return any((alias.asname or alias.name.partition(".")[0]) == name for alias in aliases)
+
+    def package(self, node: ast.AST) -> str:
+        """The package that this dotted name is from, if it is an imported one."""
+        return package_of(node, self.source(node).tree)
 
     def nn(self, node: ast.AST) -> str:
         return "nn" if self.imports(node, "nn") else "torch.nn"

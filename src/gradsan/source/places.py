@@ -11,6 +11,7 @@ from gradsan.source.syntax import (
     Function,
     called,
     dotted,
+    package_of,
     spelled,
     statements,
     stored_in,
@@ -19,7 +20,7 @@ from gradsan.source.syntax import (
 )
 from gradsan.source.texts import Texts
 
-_LIBRARIES = frozenset({"torch", "nn", "F", "np", "numpy", "math", "copy", "autograd"})
+_LIBRARIES = ("torch", "numpy", "math", "copy")
 
 
 def result_name(place: Place) -> str:
@@ -43,7 +44,7 @@ def subject_name(place: Place) -> str:
         node = targets(node)[0]
     elif isinstance(node, ast.Call):
         receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
-        library = receiver is None or (dotted(receiver) or "").partition(".")[0] in _LIBRARIES
+        library = receiver is None or package_of(receiver, place.text.tree) in _LIBRARIES
         node = node.args[0] if node.args and library else receiver or node
         if isinstance(node, ast.Call) and called(node) in ("detach", "cpu"):
             return subject_name(place.at(node))

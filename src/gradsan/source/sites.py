@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType, FrameType
-from typing import TypeVar, final
+from typing import Literal, TypeVar, final
 
 from gradsan.findings.model import Location, character_column
 from gradsan.source.syntax import Function
@@ -18,6 +18,9 @@ RELAY = "<gradsan relay>"  # The name of frames that only borrow a caller's file
 _MOST_SITES = 20_000
 _RECURSION = 8  # A chain of calls ends where one function has appeared so often.
 _USER, _FRAMEWORK = Owner.USER, Owner.FRAMEWORK
+Role = Literal[
+    "", "model", "function"
+]  # The forward of a module, or of a custom autograd function.
 N = TypeVar("N", bound=ast.AST)
 
 
@@ -89,6 +92,7 @@ class Call:
     offset: int
     line: int
     text: Text
+    role: Role
 
     @cached_property
     def place(self) -> Place:
@@ -102,11 +106,6 @@ class Call:
         statements = (n for n in self.text.parents if isinstance(n, ast.stmt))
         found = found or [n for n in statements if n.lineno == self.line]
         return Place(self.text, found[-1] if found else None, self.line, self.code.co_qualname)
-
-    @property
-    def is_custom_forward(self) -> bool:
-        """In the `forward` of a custom autograd function, where gradients are rightly off."""
-        return self.code.co_name == "forward" and self.code.co_varnames[:1] != ("self",)
 
     def same(self, other: Call) -> bool:
         return self.code is other.code and self.offset == other.offset
@@ -126,6 +125,11 @@ class Site:
     def place(self) -> Place:
         return self.calls[0].place
 
+    @property
+    def in_custom_forward(self) -> bool:
+        """Within a custom autograd function, where gradients are rightly off."""
+        return any(call.role == "function" for call in self.calls)
+
     def location(self, label: str = "", role: str = "", step: int | None = None) -> Location:
         return self.place.location(label, role, step)
 
@@ -140,7 +144,7 @@ class Site:
     def outside_modules(self, beside: Site | None = None) -> Site:
         """The call of the outermost `forward`, other than one that `beside` is also inside."""
         own = len(self.calls) - (self.shared_depth(beside) + 1 if beside else 0)
-        inside = [i for i, c in enumerate(self.calls[: max(own, 0)]) if c.code.co_name == "forward"]
+        inside = [i for i, c in enumerate(self.calls[: max(own, 0)]) if c.role]
         return self.above(inside[-1] + 1) if inside else self
 
 
@@ -148,6 +152,7 @@ class Sites:
     def __init__(self, texts: Texts) -> None:
         self.texts = texts
         self.boundary: FrameType | None = None  # Frames from here outward are not the program's.
+        self.role_of: Callable[[FrameType], Role] = lambda frame: ""
         self._sites: dict[tuple[int, ...], Site] = {}
 
     def capture(self, frame: FrameType | None) -> tuple[Site | None, str, bool]:
@@ -173,15 +178,24 @@ class Sites:
             return None, via, False
         site = self._sites.get(tuple(key))
         if site is None:
-            site = self.of([(f.f_code, f.f_lasti, f.f_lineno) for f in frames])
+            site = self.of([(f, f.f_lasti, f.f_lineno) for f in frames])
         return site, via, own
 
-    def of(self, stops: list[tuple[CodeType, int, int]]) -> Site:
-        """The site with these code objects, offsets and lines, innermost first."""
+    def of(self, stops: Sequence[tuple[FrameType, int, int]]) -> Site:
+        """The site with these frames, offsets and lines, innermost first."""
         if len(self._sites) >= _MOST_SITES:
             self._sites.clear()
-        key = tuple(number for code, offset, _ in stops for number in (id(code), offset))
-        calls = (Call(c, at, line or c.co_firstlineno, self.texts.text(c)) for c, at, line in stops)
+        key = tuple(number for frame, offset, _ in stops for number in (id(frame.f_code), offset))
+        calls = (
+            Call(
+                f.f_code,
+                at,
+                line or f.f_code.co_firstlineno,
+                self.texts.text(f.f_code),
+                self.role_of(f),
+            )
+            for f, at, line in stops
+        )
         return self._sites.setdefault(key, Site(tuple(calls)))
 
     def is_user(self, code: CodeType) -> bool:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
 COLLECTING = frozenset(
     {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put"}
 )
 _LONGEST = 48
+_USUAL = {
+    "np": "numpy",
+    "numpy": "numpy",
+    "math": "math",
+    **dict.fromkeys(("torch", "nn", "F"), "torch"),
+}
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -68,3 +75,22 @@ def stored_in(statement: ast.AST) -> list[ast.expr]:
     if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
         return [call.func.value] if call.func.attr in COLLECTING else []
     return [part for target in targets(statement) for part in flattened(target)]
+
+
+@lru_cache(maxsize=64)
+def _imports(tree: ast.AST) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            found |= {a.asname or a.name: (node.module or "").partition(".")[0] for a in node.names}
+        elif isinstance(node, ast.Import):
+            tops = ((alias, alias.name.partition(".")[0]) for alias in node.names)
+            found |= {alias.asname or top: top for alias, top in tops}
+    return found
+
+
+def package_of(node: ast.AST, tree: ast.AST | None) -> str:
+    """The package that a dotted name is imported from. The usual names need no import, which may
+    be in another cell, or behind a star."""
+    name = (dotted(node) or "").partition(".")[0]
+    return (_imports(tree).get(name) if tree else None) or _USUAL.get(name, "")

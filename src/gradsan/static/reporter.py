@@ -128,8 +128,7 @@ class Reporter:
 
 def outside_forward(moment: Moment) -> Moment:
     """The user's call of the model, for something that happens inside it."""
-    inside = [m for m in moment.stack() if m.context.function in ("forward", "__call__")]
-    return inside[-1].context.caller or moment if inside else moment
+    return moment.context.model or moment
 
 
 def out_of_place(report: Reporter, write: Write) -> Fix | None:

@@ -6,7 +6,6 @@ from functools import partial
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     bound,
-    calls,
     need,
     reads,
     variables,
@@ -36,11 +35,13 @@ def backward_of(context: RepairContext) -> ast.AST:
 
 
 def _forms(context: RepairContext, names: list[str]) -> list[str]:
-    """The source does not say whether the state is one tensor, so the likeliest form is first."""
+    """The form that the run saw is first."""
     if any(isinstance(n, ast.Subscript) for n in getattr(context.statement, "targets", ())):
         return [_ONE, _LIST]
-    pair = len(names) == 1 and calls(context.code.source(context.cause).tree, "LSTM", "LSTMCell")
-    return [_TUPLE, _ONE, _LIST] if pair else [_ONE, _TUPLE, _LIST]
+    seen = context.finding.figures if len(names) == 1 else {}
+    if "list_items" in seen:
+        return [_LIST, _ONE]
+    return [_TUPLE, _ONE, _LIST] if "tuple_items" in seen else [_ONE, _TUPLE, _LIST]
 
 
 def _truncating(names: list[str], edits: list[Edit]) -> list[Candidate]:

@@ -23,7 +23,6 @@ from gradsan.semantics import operations as ops
 
 _EXITS = ops.ESCAPES | {"detach"}
 _ENTRIES = (ops.CONSTRUCTORS - layers.INTEGERS) | {"as_tensor", "Variable"}
-_NUMPY = ("np", "numpy")
 _IN_TORCH = {
     "power": "pow",
     "fabs": "abs",
@@ -31,10 +30,6 @@ _IN_TORCH = {
     "concatenate": "cat",
     "dot": "matmul",
 }
-
-
-def _library(node: ast.AST) -> str:
-    return spelled(node.func).partition(".")[0] if isinstance(node, ast.Call) else ""
 
 
 class _Mender:
@@ -103,13 +98,13 @@ class _Mender:
         if inner is not None and (copied or self._is_cut(node)):
             return atom(self._text(inner, True if called(inner) in (*_EXITS, "cpu") else copied))
         if isinstance(node, ast.Call) and node.args:
-            library, name, carries = _library(node), called(node), self._carries(node)
-            is_array = library in _NUMPY and name in ("array", "asarray")
+            library, name, carries = code.package(node.func), called(node), self._carries(node)
+            is_array = library == "numpy" and name in ("array", "asarray")
             if carries and (name in _ENTRIES or is_array):
                 return self._tensor(node.args[0])
             if is_array and copied:
                 return f"torch.tensor({code.text(node.args[0])})"
-            if carries and library in (*_NUMPY, "math"):
+            if carries and library in ("numpy", "math"):
                 parts = {a: self._text(a, True) for a in node.args}
                 if self._is_list(node.args[0]) and name in ("mean", "sum", "max", "min"):
                     parts[node.args[0]] = self._tensor(node.args[0])

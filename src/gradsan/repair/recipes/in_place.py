@@ -24,7 +24,6 @@ _SYMBOLS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@",
     ast.Mod: "%", ast.FloorDiv: "//",
 }  # fmt: skip
-_LIBRARIES = ("torch", "F", "nn.functional", "torch.nn.functional")
 _NO_OTHER_FORM = ops.FILLS | {"detach", "requires_grad", "set"}
 
 
@@ -51,7 +50,7 @@ def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
     need(name.endswith("_") and name[:-1] not in _NO_OTHER_FORM)
     owner, name = receiver(call), name[:-1].replace("resize", "reshape")
     text, target = code.text(owner), owner
-    if spelled(owner) in _LIBRARIES:
+    if code.package(owner) == "torch":
         target = need(call.args)[0]
     elif called(owner).endswith("_"):
         text, target = _new_tensor(code, owner)

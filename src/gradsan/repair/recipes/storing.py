@@ -71,7 +71,7 @@ def _with_history(context: RepairContext, parts: list[ast.expr]) -> list[ast.exp
 
 
 def detach(context: RepairContext, node: ast.expr) -> list[Edit]:
-    while called(node) in _SAME_VALUE and spelled(receiver(node)) != "torch":
+    while called(node) in _SAME_VALUE and not context.code.package(receiver(node)):
         node = receiver(node)
     return context.code.suffix(node, ".detach()")
 

@@ -18,7 +18,7 @@ from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, ForwardsPiled, JobStarted, LiveBackward
 from gradsan.runtime.facts.records import Op
-from gradsan.runtime.queries import graph_picture, retained
+from gradsan.runtime.queries import graph_picture, retained, storing
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage, leaves_above
 from gradsan.runtime.queries.retained import RetainedGraphs
@@ -179,7 +179,7 @@ class Piles(RuntimeCheck):
         variable = hoard.holder.chain()[0]
         code = variable.frame and variable.frame.f_code
         local = code and variable.step in code.co_varnames + code.co_cellvars
-        in_a_model = code and local and code.co_name == "forward"
+        in_a_model = variable.frame and local and self.evidence.sites.role_of(variable.frame)
         if not ops or in_a_model or any(op.site and op.site.reached for op in ops):
             return False
         if (
@@ -258,7 +258,7 @@ def _claim(
         within=site,
         kind=("chain" if hoard.is_chain else "container") + "-no-backward" * (unit == "forward"),
         names=(name,),
-        figures=cost.figures,
+        figures=cost.figures | storing.parts_of(hoard.holder.holder if hoard.is_chain else None),
         help=(advice,),
         notes=tuple(notes),
         graph=graph_picture.of_walk(evidence, shown, dict.fromkeys(shown.roots, "kept")),
@@ -312,7 +312,7 @@ def _cycle(evidence: Evidence, backward: LiveBackward) -> Claim | None:
 
 def _store_on_context(site: Site) -> Place | None:
     """`ctx.y = y` in a custom function, where `y` is the result made at `site`."""
-    if not site.calls[0].is_custom_forward:
+    if site.calls[0].role != "function" or not site.calls[0].code.co_argcount:
         return None
     context, name = site.calls[0].code.co_varnames[0], places.result_name(site.place)
     for statement in syntax.statements(site.place.scope or ast.AST()):

@@ -122,7 +122,7 @@ def _within(lap: Lap, laps: tuple[Lap, ...]) -> bool:
 
 def _is_model_output(facts: Facts, lap: Lap, when: Moment, node: Node, earlier: Node) -> bool:
     """In a loop with no backward: whether each pass runs a model on its own, as validation does."""
-    if node in facts.needed or any(m.context.function == "forward" for m in when.stack()):
+    if node in facts.needed or when.context.model:
         return False
 
     def in_this_pass(source: Node) -> list[Node]:

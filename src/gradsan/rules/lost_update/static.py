@@ -163,7 +163,7 @@ def _check_remade(facts: Facts, report: Reporter) -> None:
     kept = {weight for a in facts.attributes for weight in weights_in(a.value)}
     for leaf, backward in reached.items():
         made = leaf.node.when
-        fresh = leaf.parameter and made.context.function == "forward" and repeats(made)
+        fresh = leaf.parameter and made.context.model and repeats(made)
         if fresh and leaf not in kept and is_neglected(facts, leaf):
             report.add(
                 "warning",

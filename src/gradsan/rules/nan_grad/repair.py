@@ -14,7 +14,7 @@ def avoid_singularity(context: RepairContext) -> list[Candidate]:
         name, argument = "pow", node.left
     else:
         name, owner = called(node), receiver(node)
-        argument = need(shaped(node, ast.Call).args)[0] if spelled(owner) == "torch" else owner
+        argument = need(shaped(node, ast.Call).args)[0] if code.package(owner) == "torch" else owner
     if name in ops.POLES_AT_ZERO or name == "pow":
         form = "{} + {}" if code.parent(argument) is node and called(node) else "({} + {})"
         text = code.text(argument) if isinstance(argument, ast.BinOp) else code.operand(argument)
@@ -22,7 +22,7 @@ def avoid_singularity(context: RepairContext) -> list[Candidate]:
     else:
         need(ops.plain(name) in ops.POLES_AT_ONE)
         inner = argument
-        if called(inner) == "clamp" and spelled(receiver(inner)) != "torch":
+        if called(inner) == "clamp" and code.package(receiver(inner)) != "torch":
             ends = [spelled(end).removesuffix(".0") for end in shaped(inner, ast.Call).args]
             inner = receiver(inner) if ends == ["-1", "1"] else inner
         texts = {m: f"{code.operand(inner)}.clamp(-1 + {m}, 1 - {m})" for m in ("1e-6", "1e-7")}

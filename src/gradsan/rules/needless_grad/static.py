@@ -30,7 +30,7 @@ def check(facts: Facts, report: Reporter) -> None:
                     subjects=[leaf],
                 )
     calls = facts.module_events("called") if facts.whole and idle else []
-    for call in {c.when.at: c for c in calls if c.when.context.function != "forward"}.values():
+    for call in {c.when.at: c for c in calls if not c.when.context.model}.values():
         weights = modules.parameters(call.module)
         needed = any(node in facts.needed for node in call.nodes)
         if weights and needed and call.module.name and all(weight in idle for weight in weights):

@@ -10,7 +10,7 @@ from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
-from gradsan.runtime.queries import graph_picture
+from gradsan.runtime.queries import graph_picture, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at, doubts
 from gradsan.semantics import operations
@@ -96,6 +96,7 @@ class Reuse:
         advice: str,
         within: Site,
         note: str = "",
+        figures: dict[str, int] | None = None,
     ) -> Finding:
         crash = self.crash
         marks = dict.fromkeys(self.broken, "overwritten" if self.first.retains else "freed")
@@ -110,6 +111,7 @@ class Reuse:
             within=within,
             kind=kind,
             names=(name,),
+            figures=figures or {},
             help=(advice,),
             notes=(*filter(None, [note]), *doubts(seam.made)),
             graph=graph_picture.of_walk(crash.evidence, crash.walk, marks, edge, crash.holdings),
@@ -197,6 +199,7 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
     step = reuse.crash.evidence.log.step_of_node(seam.producer) or reuse.first.step
     message = f"`{name}` carries the graph of step {step} into step {reuse.second.step}"
     related: list[Location | None] = []
+    figures: dict[str, int] = {}
     statement = place.statement
     written = syntax.targets(statement)
     if seam.made.in_place and (not written or syntax.unsubscripted(written[0]) is not written[0]):
@@ -218,6 +221,10 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
             f"cut the history between steps with `{state} = {state}.detach()` (each tensor, if it "
             "is a tuple), or reset it"
         )
+        if figures := _parts_of_state(reuse.crash, name, seam) if state == name else {}:
+            advice = (
+                f"cut the history between steps: `.detach()` each tensor in `{name}`, or reset it"
+            )
         if _is_total(reuse.crash, seam):
             kind = "total"
             advice = f"call backward on this step's loss alone, and add its `.item()` to `{name}`"
@@ -225,8 +232,17 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
         if user and user.site and user.site.place.statement is not statement:
             related.append(at(user.site, "builds on it", "used", reuse.second.step))
     return reuse.finding(
-        seam, kind, name, message, place, label, related, advice, seam.site, _NOT_RETAIN
+        seam, kind, name, message, place, label, related, advice, seam.site, _NOT_RETAIN, figures
     )
+
+
+def _parts_of_state(crash: Crash, name: str, seam: Seam) -> dict[str, int]:
+    """Going by the variable. One that has died with its function is known by what filled it."""
+    step = "." + name.rpartition(".")[2] if "." in name else name
+    holding = next((h for h in reversed(crash.holdings) if h.step == step), None)
+    if holding is None and seam.made.name.startswith("lstm"):
+        return {"tuple_items": 2}
+    return storing.parts_of(holding)
 
 
 def _is_total(crash: Crash, seam: Seam) -> bool:
@@ -287,7 +303,10 @@ def _computed_once(reuse: Reuse, seam: Seam) -> Finding:
     if user := crash.op_of(seam.consumer):
         related.append(at(user.site, "uses it in every step", "used", second.step))
     kind = "computed-once" if trained else "constant"
-    return reuse.finding(seam, kind, name, message, place, label, related, advice, seam.site, note)
+    figures = {"losses": 1} if user and user.does in operations.LOSSES else None  # That take it.
+    return reuse.finding(
+        seam, kind, name, message, place, label, related, advice, seam.site, note, figures
+    )
 
 
 def _within_step(reuse: Reuse) -> Finding | None:

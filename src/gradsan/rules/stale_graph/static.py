@@ -57,7 +57,7 @@ def _report(facts: Facts, report: Reporter, node: Node, first: Backward, second:
 
 
 def _is_layer_call(node: Node) -> bool:
-    return node.when.context.function == "forward" and not any(
+    return node.when.context.model is not None and not any(
         not isinstance(binding.holder, Scope) for binding in node.bindings
     )
 

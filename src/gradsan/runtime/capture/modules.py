@@ -8,6 +8,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.capture.roles import Roles
 from gradsan.runtime.facts.events import Event, ModeChange, StateLoaded, StateSaved
 
 
@@ -16,7 +17,7 @@ class Modules:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
 
     def install(self) -> None:
-        hooks = self._hooks
+        hooks, self._facts.sites.role_of = self._hooks, Roles()
         hooks.after(nn.Module, "__init__", self._built)
         hooks.after(nn.Module, "train", self._switched)
         hooks.after(nn.Module, "state_dict", self._saved)

@@ -60,7 +60,7 @@ def crashes(evidence: Evidence, error: BaseException) -> Iterator[Crash]:
             outer = outer.f_back
         users = [stop for stop in stops if evidence.sites.is_user(stop[0].f_code)]
         if users:
-            site = evidence.sites.of([(frame.f_code, *position) for frame, *position in users])  # type: ignore[misc]
+            site = evidence.sites.of(users)
             inner = [entry.tb_frame for entry in reversed(entries)]
             yield Crash(evidence, origin, site, inner, [frame for frame, *_ in users])
 

@@ -97,7 +97,7 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
     if op.via in ("state_dict", "sample"):
         return op.via.replace("_", "-")
     if not op.recording:
-        custom = op.site and any(call.is_custom_forward for call in op.site.calls)
+        custom = op.site and op.site.in_custom_forward
         return None if custom else "no-grad"
     if op.does in operations.DETACHES:
         # `.detach().numpy()` is no stop-gradient: the detach only lets the values out.

@@ -19,6 +19,12 @@ def container_name(holding: Holding) -> str:
     return chain[-1].name
 
 
+def parts_of(state: Holding | None) -> dict[str, int]:
+    """For a finding's figures, how many items a state has that is not one tensor."""
+    kinds = (kind for kind in (tuple, list) if state and type(state.value) is kind)
+    return {f"{kind.__name__}_items": len(state.value) for kind in kinds if state}
+
+
 def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Site | None]:
     """The statement, and the site that made the tensor."""
     made = evidence.log.producer(holding.value)

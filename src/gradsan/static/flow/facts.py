@@ -142,6 +142,7 @@ class Facts:
 
     whole: bool = False  # The walk covered a program from start to end.
     cut_short: bool = False
+    blind: int = 0  # When unknown code was last called for what it does, not for what it gives.
     seeds: int = 0  # How often the random generator was seeded.
     nodes: list[Node] = field(default_factory=list)  # The results of torch's operations.
     backwards: list[Backward] = field(default_factory=list)

@@ -6,7 +6,7 @@ import sys
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, containers, modules, tensors
-from gradsan.static.flow.facts import Clear, ModuleEvent, Step, Touch
+from gradsan.static.flow.facts import NEARBY, Clear, ModuleEvent, Step, Touch, between
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
     NONE,
@@ -82,8 +82,10 @@ def opaque(
 ) -> Tensor:
     """A call of code that we cannot see."""
     values = arguments.values()
-    if not harmless and not values and _is_discarded(m):
-        m.facts.clears.append(Clear(m.now(), None, None, False, vague=True))
+    if not harmless and _is_discarded(m):
+        m.facts.blind = m.time
+        if not values:
+            m.facts.clears.append(Clear(m.now(), None, None, False, vague=True))
     result = m.unknown([*values, callee] if callee else values)
     m.escape(values)
     return result
@@ -94,7 +96,7 @@ def unknown_method(m: Machine, receiver: Tensor, name: str, arguments: Arguments
     first = arguments.get(0)
     if name == "zero_grad":
         m.facts.clears.append(Clear(m.now(), receiver, None, True))
-    elif name == "step" and not first and not receiver.called and _is_named_optimizer(m):
+    elif name == "step" and not first and not receiver.called and _is_optimizer(m, receiver):
         m.facts.steps.append(Step(m.now(), receiver, (), False))
     elif name in ("backward", "manual_backward") and isinstance(first, Tensor):
         # Either `accelerator.backward(loss)` or `output.backward(gradient)`.
@@ -114,12 +116,20 @@ def unknown_method(m: Machine, receiver: Tensor, name: str, arguments: Arguments
     return m.unknown()
 
 
-def _is_named_optimizer(m: Machine) -> bool:
-    """Schedulers, profilers and environments have a `step` too: only the name tells them apart."""
-    receiver = getattr(getattr(m.at, "func", None), "value", None)
-    name = getattr(receiver, "id", None) or getattr(receiver, "attr", "")
-    words = set(name.lower().split("_"))
-    return bool(words & {"opt", "optim", "optimizer", "optimiser"}) and "sched" not in name
+def _is_optimizer(m: Machine, receiver: Tensor) -> bool:
+    """Schedulers and profilers have a `step` too. An optimizer also clears gradients, or is the
+    first thing to step after a backward of the same loop."""
+    facts, now = m.facts, m.now()
+    if receiver in [c.owner for c in facts.clears[-NEARBY:]] + [
+        s.owner for s in facts.steps[-NEARBY:]
+    ]:
+        return True
+    if not facts.backwards or receiver.node.grad is False or receiver.node.op == "managed":
+        return False
+    backward = facts.backwards[-1].when
+    first = not between(facts.steps, backward.time, now.time) and facts.blind < backward.time
+    loops = [[lap.loop for lap in when.context.laps] for when in (backward, now)]
+    return first and loops[0] == loops[1]
 
 
 def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -71,7 +71,11 @@ class Interpreter(Expressions):
     def run_function(self, function: Function, arguments: Arguments) -> Value:
         caller, node = self.now(), function.node
         name = getattr(node, "name", "<lambda>")
-        active = sum(m.context.function == name for m in caller.stack()) if name != "forward" else 0
+        receiver = arguments.get(0) if function.owner else None
+        is_model = isinstance(receiver, Instance) and (
+            name == "__call__" or (name, receiver.kind) == ("forward", "module")
+        )
+        active = 0 if is_model else sum(m.context.definition is node for m in caller.stack())
         if function.opaque or caller.context.depth >= self.deepest or active > 3:
             return self.blur(function, *arguments.values())
         self.executed.add(node)
@@ -80,7 +84,11 @@ class Interpreter(Expressions):
         self.scope, self.function, self.returned, self.yielded = scope, function, [], []
         self._jumped, mode = [], self.mode
         self.context = self.context._replace(
-            function=name, caller=caller, depth=caller.context.depth + 1
+            function=name,
+            definition=node,
+            caller=caller,
+            depth=caller.context.depth + 1,
+            model=caller.context.model or (caller if is_model else None),
         )
         if function.mode:
             self.set(self.world, "mode", function.mode)
@@ -396,7 +404,9 @@ class Interpreter(Expressions):
                 self.set(self.world, "mode", new)
                 switched = True
             if item.optional_vars:
-                self.assign(item.optional_vars, self.unknown())
+                managed = self.unknown()
+                managed.node.op = "managed"
+                self.assign(item.optional_vars, managed)
         jump = self.execute(node.body)
         self.context = self.context._replace(indirect=context.indirect, caught=context.caught)
         self.set(self.world, "device", device)

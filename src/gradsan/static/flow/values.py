@@ -34,7 +34,9 @@ class Lap(NamedTuple):
 
 class Context(NamedTuple):
     function: str = ""
+    definition: Definition | None = None
     caller: Moment | None = None
+    model: Moment | None = None  # The outermost call of a model that this is within.
     depth: int = 0
     arms: tuple[Arm, ...] = ()
     laps: tuple[Lap, ...] = ()

@@ -113,7 +113,7 @@ def report_late_attributes(facts: Facts, report: Reporter, tensors: bool) -> Non
     for attribute in (a for a in facts.attributes if isinstance(a.value, Tensor) == tensors):
         new = [w for w in weights_in(attribute.value) if w in reached and is_neglected(facts, w)]
         old = weights_in(attribute.replaced) if attribute.replaced and new else []
-        if new and attribute.when.context.function == "forward":  # Made on first use.
+        if new and attribute.when.context.model:  # Made on first use.
             old += modules.parameters(attribute.module)
         step = next((applied[weight] for weight in old if weight in applied), None)
         if step and step.when.time > attribute.when.time:

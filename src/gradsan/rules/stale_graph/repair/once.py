@@ -7,7 +7,6 @@ import re
 from gradsan.repair.code import (
     assignment,
     bound,
-    called,
     is_variable,
     need,
     reads,
@@ -48,7 +47,7 @@ def detach_compared(context: RepairContext) -> list[Candidate]:
     if isinstance(use, ast.BinOp) and isinstance(use.op, ast.Sub):
         sides = [use.left, use.right]
     else:
-        need(re.search("loss|crit|kl_div", called(use), re.IGNORECASE))
+        need(context.finding.figures.get("losses"))
         sides = shaped(use, ast.Call).args[:2]
     fresh = bound(need(code.loops(use))[0])
     old = [
