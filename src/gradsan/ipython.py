@@ -22,7 +22,7 @@ from gradsan.findings.model import Finding, Report
 from gradsan.findings.report import merge
 from gradsan.findings.words import listed
 from gradsan.output import terminal
-from gradsan.runtime.process.patches import Patches
+from gradsan.patching import Patches
 
 _TRAINING = 4  # Steps in one cell, after which it counts as a run and gets a run's notes.
 _SO_FAR = "true so far; `%gradsan report` gives it as a warning unless a later cell disproves it"

@@ -60,8 +60,7 @@ def execute(options: argparse.Namespace) -> int:
 
     first = runner.run()
     if not reaches(first.findings, "warning") and (doubt := _no_verdict(first, words[0])):
-        if first.findings:
-            _print([_heading(note) for note in first.findings])
+        _print([_heading(note) for note in first.findings])
         raise GradsanError(doubt)
     state, failures = search.repair(State(first))
     patches = search.patches(state)
@@ -104,7 +103,8 @@ def _say(text: str) -> None:
 
 
 def _print(lines: Iterator[str] | Sequence[str]) -> None:
-    show("\n".join(map(plain, lines)), sys.stdout)
+    if lines:
+        show("\n".join(map(plain, lines)), sys.stdout)
 
 
 def _print_diff(patches: Sequence[Patch]) -> None:

@@ -1,22 +1,60 @@
 """The ways in which a value loses its history."""
 
-from __future__ import annotations
-
-# From the most likely mistake to the most likely intention.
-CUTS = (
-    "alias-write",
-    "wrap",
-    "number",
-    "copy",
-    "numpy",
-    "data",
-    "state-dict",
-    "no-create-graph",
-    "flat",
-    "discrete",
-    "sample",
-    "detach",
-    "no-grad",
-    "index",
-)
+# What the line does, and what to change. From the most likely mistake to the most likely intention.
+_WORDS = {
+    "alias-write": (
+        "writes into a detached alias, so the values arrive without their history",
+        "write into the tensor itself; call `.detach_()` on it first if it is reused",
+    ),
+    "wrap": (
+        "makes a new leaf from the values, and drops their history",
+        "use the tensor as it is; to run a module with it, use `torch.func.functional_call`",
+    ),
+    "number": (
+        "turns it into a Python number, which has no history",
+        "keep the loss in tensors and torch's functions; take numbers only for logging",
+    ),
+    "copy": (
+        "copies the values, and not their history",
+        "join tensors with `torch.stack` or `torch.cat`, or use the tensor as it is",
+    ),
+    "numpy": (
+        "hands it to NumPy, which autograd cannot follow",
+        "do this computation with torch's functions, or wrap it in a `torch.autograd.Function`",
+    ),
+    "data": ("`.data` drops the history", "remove `.data`"),
+    "state-dict": (
+        "`state_dict()` gives detached tensors",
+        "take them from `dict(module.named_parameters())`",
+    ),
+    "no-create-graph": (
+        "these gradients have no history of their own",
+        "pass `create_graph=True` here",
+    ),
+    "flat": (
+        "`{name}` has a slope of zero everywhere",
+        "use a smooth stand-in, or pass the gradient straight through: `x + (x.{name}() - "
+        "x).detach()`",
+    ),
+    "discrete": (
+        "`{name}` gives a result with no gradient",
+        "use a soft form in the loss, such as `softmax` for `argmax` or `sigmoid` for a comparison",
+    ),
+    "sample": ("`sample()` has no gradient", "use `rsample()`, or train through `log_prob`"),
+    "detach": ("detaches it", "remove `.detach()` here, or freeze what is not to be trained"),
+    "no-grad": (
+        "switches gradients off",
+        "run this part with gradients on, or freeze what is not to be trained",
+    ),
+    "index": (
+        "`{name}` only picks positions, and that choice has no gradient",
+        "weight the choices with `softmax`, or pass the gradient straight through",
+    ),
+}
+CUTS = tuple(_WORDS)
 DELIBERATE = ("detach", "no-grad")
+
+
+def in_words(kind: str, operation: str) -> tuple[str, str]:
+    label, advice = _WORDS[kind]
+    return label.format(name=operation), advice.format(name=operation)

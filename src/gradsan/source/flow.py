@@ -106,8 +106,8 @@ def hops(site: Site) -> list[Hop]:
             if position == [] and value is place.node:
                 position = returned
             if position is None or (isinstance(statement, ast.AugAssign) and not writes):
-                if not isinstance(statement, ast.AugAssign):
-                    names -= {dotted(t) or "" for t in targets(statement)}
+                rebound = () if isinstance(statement, ast.AugAssign) else targets(statement)
+                names -= {dotted(target) or "" for target in rebound}
             elif isinstance(statement, ast.Return):
                 leaving = position
             else:

@@ -10,6 +10,7 @@ from gradsan.drivers.trial.plan import Outcome, well_past
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import counted
 from gradsan.repair.candidates import Proposal
+from gradsan.repair.context import Candidate
 
 _CUTS = ("cut-gradient", "unused-parameter")
 _TOLERANCE = 1e-4  # Another order of summing changes the last digits.
@@ -96,6 +97,12 @@ def objection(finding: Finding, proposal: Proposal, before: Outcome, after: Outc
         return f"the trial reached only step {after.steps:,} of {goal:,} within the time limit"
     if after.ending == "finished" and after.steps < min(before.steps, finding.step or 0):
         return f"the program then ends before step {finding.step}"
+    return _changed_results(finding, candidate, before, after)
+
+
+def _changed_results(
+    finding: Finding, candidate: Candidate, before: Outcome, after: Outcome
+) -> str:
     if after.ending != "crashed" and after.trained < before.trained:
         return (
             f"it leaves {counted(before.trained - after.trained, 'parameter')} without a gradient"

@@ -14,7 +14,7 @@ from typing import Any
 
 from gradsan.drivers.process.program import hide_our_frames
 from gradsan.drivers.watching.options import Options
-from gradsan.runtime.process.patches import Patches
+from gradsan.patching import Patches
 
 
 @dataclass

@@ -24,9 +24,9 @@ from gradsan.findings import report as saved
 from gradsan.findings.arbiter import Arbiter
 from gradsan.findings.model import Finding, Fix, Report
 from gradsan.output import terminal
+from gradsan.patching import Patches
 from gradsan.runtime.process import signals
 from gradsan.runtime.process.imports import when_imported
-from gradsan.runtime.process.patches import Patches
 from gradsan.runtime.results import Results
 from gradsan.source.sites import Sites
 from gradsan.source.texts import Texts

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from gradsan.findings.model import Fix, Severity
 from gradsan.semantics import operations as ops
+from gradsan.semantics.cuts import in_words
 from gradsan.static.flow.facts import NEARBY, Backward, Facts, after, before, implies
 from gradsan.static.flow.values import (
     Moment,
@@ -17,22 +18,10 @@ from gradsan.static.flow.values import (
 )
 from gradsan.static.reporter import Reporter
 
-# For each way to cut a gradient: what the line does, and what to do instead.
-_CUTS = {
-    "detach": ("detaches it", "remove `.detach()`, and stay with torch's functions"),
-    "data": ("`.data` has no history", "use the tensor itself, without `.data`"),
-    "item": ("gives a plain number", "keep the tensor; use `.item()` only for logging"),
-    "rewrap": ("copies the numbers into a new leaf", "use the tensor itself, or `torch.stack`"),
-    "math": ("`math` gives a plain number", "use torch's function of the same name"),
-    "numpy": ("NumPy has no history", "compute this with torch's functions"),
-    "discrete": ("has no gradient", "use a smooth stand-in, such as `softmax` or `sigmoid`"),
-    "flat": ("has a slope of zero", "use a smooth stand-in, or a straight-through estimator"),
-    "sample": ("`sample` passes no gradient", "use `rsample`, or a loss on `log_prob`"),
-    "no_grad": ("turns autograd off", "compute this with autograd on"),
-    "freeze": ("freezes the weights", "leave `requires_grad` on for what is being trained"),
-    "state_dict": ("gives detached tensors", "use `named_parameters()`"),
-    "autograd.grad": ("returns gradients with no history", "pass `create_graph=True`"),
-}
+# The walk's names for the cuts, where they are not those of `semantics.cuts`.
+_KINDS = {"rewrap": "copy", "autograd.grad": "no-create-graph"}
+_KINDS |= dict.fromkeys(("item", "tolist", "float", "int", "math"), "number")
+_FREEZE = ("freezes the weights", "leave `requires_grad` on for what is being trained")
 # A loss is usually given labels, masks and targets that were cut on purpose, in these ways.
 _OFTEN_MEANT = {"detach": 1, "no_grad": 2, "sample": 2, "discrete": 3, "freeze": 4}
 _EXPLICIT = {"no_grad", "detach"}
@@ -124,9 +113,9 @@ def _report(
     effect: tuple[Moment, str],
     backward: Backward,
 ) -> None:
-    kind = {"tolist": "item", "float": "item", "int": "item"}.get(cut.cut, cut.cut)
-    label, advice = _CUTS[kind]
-    switch = cut.constants[0] if kind == "no_grad" else None
+    kind = _KINDS.get(cut.cut, cut.cut.replace("_", "-"))
+    label, advice = _FREEZE if kind == "freeze" else in_words(kind, cut.op)
+    switch = cut.constants[0] if kind == "no-grad" else None
     report.add(
         severity,
         message,

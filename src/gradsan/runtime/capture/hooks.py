@@ -7,9 +7,9 @@ from typing import Any
 
 from torch.compiler import is_compiling
 
+from gradsan.patching import Patches
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.recorder import Recorder
-from gradsan.runtime.process.patches import Patches
 
 Listener = Callable[..., None]  # It is given the calling frame, and then the hook's arguments.
 

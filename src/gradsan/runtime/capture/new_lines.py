@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import Tensor
 
+from gradsan.patching import Patches
 from gradsan.runtime.facts.lines import Lines
 from gradsan.runtime.process import signals
-from gradsan.runtime.process.patches import Patches
 from gradsan.source.sites import RELAY, Sites
 from gradsan.source.texts import Owner
 

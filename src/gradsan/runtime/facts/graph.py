@@ -52,27 +52,11 @@ def walk(
     """Walk from tensors. `passively` is for tensors that backward is not about to use anyway.
     Nodes made before `oldest` are left out."""
     found = Walk()
-    waiting: list[int] = []
-    queued: dict[int, Node] = {}
     unfused: dict[int, int] = {}  # The longest way down to each node since a fuse.
-    for root in roots:
-        if isinstance(root, Tensor):
-            node = internals.node_of(root) if passively else root.grad_fn
-            if node is None and root.requires_grad and not passively:
-                found.leaves[id(root)] = root
-        else:
-            node = getattr(root, "node", None)
-        if node is not None and not hasattr(node, "variable"):
-            number = internals.sequence(node)
-            found.roots.append(number)
-            found.consumers[number] = -1
-            fuses.fuse(node)  # Or many short walks would add up along a growing chain.
-            if queued.setdefault(number, node) is node:
-                heapq.heappush(waiting, -number)
+    queued = _start(found, roots, passively)
+    waiting = sorted(-number for number in queued)
     while waiting:
         number = -heapq.heappop(waiting)
-        if number in found.nodes:
-            continue
         if len(found.nodes) >= limit:
             found.whole = False
             break
@@ -82,9 +66,7 @@ def walk(
         if depth >= fuses.SPACING:
             fuses.fuse(node)
             depth = 0
-        for child, _ in node.next_functions:
-            if child is None:
-                continue
+        for child in [child for child, _ in node.next_functions if child is not None]:
             if type(child).__name__ == "AccumulateGrad":
                 leaf = child.variable
                 found.leaves[id(leaf)] = leaf
@@ -104,6 +86,24 @@ def walk(
             elif queued[key] is not child:  # Made on another thread, which has its own clock.
                 found.whole = False
     return found
+
+
+def _start(found: Walk, roots: Iterable[object], passively: bool) -> dict[int, Node]:
+    queued: dict[int, Node] = {}
+    for root in roots:
+        if isinstance(root, Tensor):
+            node = internals.node_of(root) if passively else root.grad_fn
+            if node is None and root.requires_grad and not passively:
+                found.leaves[id(root)] = root
+        else:
+            node = getattr(root, "node", None)
+        if node is not None and not hasattr(node, "variable"):
+            number = internals.sequence(node)
+            found.roots.append(number)
+            found.consumers[number] = -1
+            fuses.fuse(node)  # Or many short walks would add up along a growing chain.
+            queued.setdefault(number, node)
+    return queued
 
 
 def operation(node: Node) -> str:

@@ -1,1 +1,1 @@
-"""Living in the user's process: its imports, signals and patched modules. No torch."""
+"""Living in the user's process: its imports and its signals. No torch."""

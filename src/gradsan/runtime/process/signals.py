@@ -21,7 +21,7 @@ from types import FrameType
 from typing import Any
 
 import gradsan
-from gradsan.runtime.process.patches import Patches
+from gradsan.patching import Patches
 from gradsan.source.sites import RELAY
 
 Handler = Callable[[int, FrameType | None], object]

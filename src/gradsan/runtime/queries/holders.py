@@ -122,6 +122,11 @@ def _children(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
             container: Any = base
             for index, item in _ends(container.__iter__(value), container.__len__(value)):
                 yield f"[{index}]", item
+    yield from _parts(value, sites)
+
+
+def _parts(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
+    kind = type(value)
     if kind is MethodType:
         yield ".__self__", value.__self__
     elif kind is functools.partial:

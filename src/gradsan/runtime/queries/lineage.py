@@ -81,10 +81,8 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
         return None if op.grad_out else "no-create-graph"
     if not op.grad_in or op.name.startswith("requires_grad"):
         return None
-    if op.name == WRAP:
-        return "wrap"
-    if op.name == "data=":
-        return "data"
+    if op.name in (WRAP, "data="):
+        return "wrap" if op.name == WRAP else "data"
     if op.does in operations.FLAT and op.recording:
         return "flat"
     if op.end > op.start and op.grad_out:
@@ -92,13 +90,15 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
         return "alias-write" if lost else None
     if op.does in operations.COPIES:
         return "copy"
-    if op.grad_out and op.recording:
-        return None
+    return None if op.grad_out and op.recording else _way_out(op, users)
+
+
+def _way_out(op: Op, users: dict[Op, list[Op]]) -> str | None:
+    """For an operation whose result has no history."""
     if op.via in ("state_dict", "sample"):
         return op.via.replace("_", "-")
     if not op.recording:
-        custom = op.site and op.site.in_custom_forward
-        return None if custom else "no-grad"
+        return None if op.site and op.site.in_custom_forward else "no-grad"
     if op.does in operations.DETACHES:
         # `.detach().numpy()` is no stop-gradient: the detach only lets the values out.
         following = [op]
@@ -106,7 +106,7 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
             following = [user for current in following for user in users.get(current, ())]
             if names := operations.ESCAPES.intersection(user.does for user in following):
                 return "numpy" if "numpy" in names else "number"
-        return "data" if op.name == "data" else "detach"
+        return op.does
     if op.does in operations.ESCAPES:
         return "number"
     return "index" if {user.does for user in users.get(op, ())} & operations.LOOKUPS else "discrete"

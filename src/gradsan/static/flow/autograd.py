@@ -54,9 +54,7 @@ def _record(m: Machine, op: str, operands: list[Tensor], storage: Storage) -> No
     elif grad and op in ops.FLAT:
         node.cut = "flat"
     elif grad and op in _HOLDING:
-        node.holds = True
-        if not m.context.indirect:
-            node.saved = _saved(node, operands, storage)
+        node.holds, node.saved = True, () if m.context.indirect else _saved(node, operands, storage)
     known = [n for n, operand in zip(inputs, operands, strict=True) if operand.kind != "number"]
     if known and all(n.dtype == known[0].dtype for n in known):
         node.dtype = known[0].dtype

@@ -205,17 +205,20 @@ def method(m: Machine, container: Value, name: str, arguments: Arguments) -> Val
         else:
             return None
         return NONE
-    if isinstance(container, Mapping):
-        if name == "get" and first:
-            return _look_up(m, container, first, arguments.get(1) or NONE)
-        keys, values = _keys(m, container), contents(container)
-        if name in ("keys", "values"):
-            return keys if name == "keys" else m.sequence(values, keys.exact, "members")
-        if name == "items":
-            pairs = (m.sequence(p, kind="tuple") for p in zip(keys.items, values, strict=True))
-            return m.sequence(pairs, keys.exact, "members")
-        if name in ("clear", "update", "setdefault"):
-            m.escape([remove_from(m, container)])
+    return _of_mapping(m, container, name, arguments) if isinstance(container, Mapping) else None
+
+
+def _of_mapping(m: Machine, container: Mapping, name: str, arguments: Arguments) -> Value | None:
+    if name == "get" and (first := arguments.get(0)):
+        return _look_up(m, container, first, arguments.get(1) or NONE)
+    keys, values = _keys(m, container), contents(container)
+    if name in ("keys", "values"):
+        return keys if name == "keys" else m.sequence(values, keys.exact, "members")
+    if name == "items":
+        pairs = (m.sequence(p, kind="tuple") for p in zip(keys.items, values, strict=True))
+        return m.sequence(pairs, keys.exact, "members")
+    if name in ("clear", "update", "setdefault"):
+        m.escape([remove_from(m, container)])
     return None
 
 
@@ -226,6 +229,26 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return m.number()
     if name == "range":
         return _range(m, [literal(value) for value in given])
+    if name.startswith("collections.") or name in ("dict", "list", "tuple"):
+        return _make(m, name, arguments)
+    if name in ("float", "int"):
+        return autograd.cut(m, name, tensors_in(given), "number")
+    if first is None or arguments.rest:
+        return None
+    if name == "len":
+        first = unwrapped(first)
+        exact = isinstance(first, Sequence) and first.exact
+        return Const(len(list(contents(first)))) if exact else m.number()
+    if name == "isinstance" and len(given) == 2:
+        answer = _is_instance(first, given[1])
+        return m.number() if answer is None else Const(answer)
+    if name in ("hasattr", "getattr", "setattr"):
+        return _by_name(m, name, first, arguments)
+    return _over_items(m, name, first, arguments)
+
+
+def _make(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    given, first = arguments.positional, arguments.get(0)
     if name == "collections.deque":
         bounded = arguments.get(1, "maxlen") not in (None, NONE)
         return collect(m, first or m.sequence([]), "bounded" if bounded else "list")
@@ -241,17 +264,11 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return mapping
     if name in ("list", "tuple") and not arguments.rest:
         return collect(m, first or m.sequence([]), name)
-    if name in ("float", "int"):
-        return autograd.cut(m, name, tensors_in(given), "number")
-    if first is None or arguments.rest:
-        return None
-    if name == "len":
-        first = unwrapped(first)
-        exact = isinstance(first, Sequence) and first.exact
-        return Const(len(list(contents(first)))) if exact else m.number()
-    if name == "isinstance" and len(given) == 2:
-        answer = _is_instance(first, given[1])
-        return m.number() if answer is None else Const(answer)
+    return None
+
+
+def _by_name(m: Machine, name: str, first: Value, arguments: Arguments) -> Value | None:
+    given = arguments.positional
     if name == "hasattr" or (name == "getattr" and len(given) == 3):
         present = _has_attribute(first, literal(arguments.get(1)))
         if name == "hasattr":
@@ -265,7 +282,7 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value | None:
             return m.attribute(first, key)
         m.set_attribute(first, key, given[2])
         return NONE
-    return _over_items(m, name, first, arguments)
+    return None
 
 
 def _from_pairs(m: Machine, pairs: Value, named: dict[str, Value]) -> Mapping | None:

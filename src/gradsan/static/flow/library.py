@@ -2,10 +2,11 @@
 
 import ast
 import sys
+from collections.abc import Callable
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
-from gradsan.static.flow import autograd, containers, modules, tensors
+from gradsan.static.flow import autograd, containers, data, modules, optimizers, tensors
 from gradsan.static.flow.facts import NEARBY, Clear, ModuleEvent, Step, Touch, between
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -15,10 +16,8 @@ from gradsan.static.flow.values import (
     Instance,
     Mode,
     Sequence,
-    Stream,
     Tensor,
     Value,
-    contents,
     literal,
     tensors_in,
 )
@@ -33,7 +32,7 @@ _TAKES_ARRAYS |= {"exp", "log", "sqrt", "sin", "cos"}
 # These look at their arguments, and neither keep nor change them.
 _OBSERVERS = {"logging", "time", "os", "sys", "json", "warnings", "matplotlib", "gc"}
 _TORCH_OBSERVERS = {"save", "clip_grad_norm_", "clip_grad_value_", "allclose", "equal", "numel"}
-_WRAPPERS = {"compile", "DataParallel", "DistributedDataParallel"}
+_SEEDING = {"manual_seed", "set_rng_state"}
 
 
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
@@ -159,60 +158,69 @@ def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _torch(m: Machine, home: str, name: str, arguments: Arguments) -> Value | None:
-    first = arguments.get(0)
-    if name in SWITCHES:
-        return _switch(m, name, arguments)
-    if home.startswith("torch.autograd") or name == "backward":
+    if handler := _BY_NAME.get(name):
+        return handler(m, name, arguments)
+    if home.startswith("torch.autograd"):
         return _autograd(m, name, arguments)
-    if name == "Parameter":
-        grad = arguments.flag(1, "requires_grad", True)
-        parameter = tensors.as_leaf(m, "Parameter", arguments.get(0, "data"), grad)
-        parameter.parameter = True
-        return parameter
     if home.startswith("torch.nn") and name in modules.LAYERS:
         return modules.initialise(m, m.instance("module"), name, arguments)
     if home == "torch.optim" and name[0].isupper():
-        return modules.make_optimizer(m, name, arguments)
-    if name in _WRAPPERS and isinstance(first, Instance):
-        options = ("find_unused_parameters", "static_graph")
-        if name[:4] == "Dist" and all(arguments.flag(None, o, False) is False for o in options):
-            m.facts.modules.append(ModuleEvent(m.now(), first, "distributed"))
-        if name != "compile":
-            first.slots["module"] = first
-        return first
-    if home == "torch.nn.init":
-        return first
-    if name.startswith("clip_grad") and first and not _is_discarded(m):
-        m.facts.observed.update(tensors_in([first]))  # The norm that it returns is used.
-    if name in _TORCH_OBSERVERS or home == "torch.optim.lr_scheduler":
+        return optimizers.make_optimizer(m, name, arguments)
+    if home == "torch.optim.lr_scheduler":
         return m.unknown(grad=False)
-    if home.startswith("torch.distributions") and name[0].isupper():
-        given = tensors_in(arguments.values())
-        if all(isinstance(value, Tensor | Const) for value in arguments.values()):
-            return m.instance("distribution", given=m.sequence(given, kind="tuple"))
-    if name in ("TensorDataset", "DataLoader"):
-        return _data(m, name, arguments)
-    if name in ("manual_seed", "set_rng_state"):
-        m.facts.seeds += 1
-        return m.unknown(grad=False)
-    if name == "is_grad_enabled" and m.mode.enabled is not None:
-        return Const(m.mode.enabled)
-    if name == "checkpoint" and first and arguments.flag(None, "use_reentrant", None) is False:
-        context, m.context = m.context, m.context._replace(indirect=True)
-        named = {key: value for key, value in arguments.named.items() if key != "use_reentrant"}
-        result = m.call(first, Arguments(arguments.positional[1:], named, arguments.rest))
-        m.context = context
-        return result
-    if name == "GradScaler":
-        return m.instance("scaler")
-    if name == "device":
-        return first if isinstance(first, Const) else m.number()
+    plain = all(isinstance(value, Tensor | Const) for value in arguments.values())
+    if home.startswith("torch.distributions") and name[0].isupper() and plain:
+        given = m.sequence(tensors_in(arguments.values()), kind="tuple")
+        return m.instance("distribution", given=given)
     if name.startswith("set_default_"):
         m.set(m.world, "dtype", None)
         m.set(m.world, "device", None)
-    if name == "is_tensor" and isinstance(first, Tensor) and first.kind == "tensor":
-        return Const(True)
-    return None
+    return arguments.get(0) if home == "torch.nn.init" else None
+
+
+def _parameter(m: Machine, name: str, arguments: Arguments) -> Value:
+    grad = arguments.flag(1, "requires_grad", True)
+    parameter = tensors.as_leaf(m, name, arguments.get(0, "data"), grad)
+    parameter.parameter = True
+    return parameter
+
+
+def _wrap(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    module, options = arguments.get(0), ("find_unused_parameters", "static_graph")
+    if not isinstance(module, Instance):
+        return None
+    if name[:4] == "Dist" and all(arguments.flag(None, o, False) is False for o in options):
+        m.facts.modules.append(ModuleEvent(m.now(), module, "distributed"))
+    if name != "compile":
+        module.slots["module"] = module
+    return module
+
+
+def _observe(m: Machine, name: str, arguments: Arguments) -> Value:
+    if name.startswith("clip_grad") and not _is_discarded(m):  # The norm that it returns is used.
+        m.facts.observed.update(tensors_in(arguments.values()[:1]))
+    m.facts.seeds += name in _SEEDING
+    return m.unknown(grad=False)
+
+
+def _checkpoint(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    function = arguments.get(0)
+    if not function or arguments.flag(None, "use_reentrant", None) is not False:
+        return None
+    context, m.context = m.context, m.context._replace(indirect=True)
+    named = {key: value for key, value in arguments.named.items() if key != "use_reentrant"}
+    result = m.call(function, Arguments(arguments.positional[1:], named, arguments.rest))
+    m.context = context
+    return result
+
+
+def _ask(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    first = arguments.get(0)
+    if name == "device":
+        return first if isinstance(first, Const) else m.number()
+    if name == "is_tensor":
+        return Const(True) if isinstance(first, Tensor) and first.kind == "tensor" else None
+    return None if m.mode.enabled is None else Const(m.mode.enabled)
 
 
 def _switch(m: Machine, name: str, arguments: Arguments) -> Value:
@@ -235,10 +243,10 @@ def _switch(m: Machine, name: str, arguments: Arguments) -> Value:
 def _autograd(m: Machine, name: str, arguments: Arguments) -> Value | None:
     first = arguments.get(0, "outputs" if name == "grad" else "tensors")
     if name == "Variable":
-        data = arguments.get(0, "data")
-        result = tensors.as_leaf(m, name, data, arguments.flag(1, "requires_grad", False))
+        given = arguments.get(0, "data")
+        result = tensors.as_leaf(m, name, given, arguments.flag(1, "requires_grad", False))
         how = "volatile" if "volatile" in arguments.named else name
-        source = data.node if isinstance(data, Tensor) else result.node
+        source = given.node if isinstance(given, Tensor) else result.node
         m.facts.legacy.append(Touch(m.now(), result, source, how=how))
         return result
     if name == "backward" and first:
@@ -262,36 +270,6 @@ def _autograd(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if isinstance(wanted, Sequence):
         return m.sequence([slope() for _ in wanted.items], wanted.exact, "tuple")
     return m.sequence([slope()], isinstance(wanted, Tensor) and wanted.kind == "tensor", "tuple")
-
-
-def _data(m: Machine, name: str, arguments: Arguments) -> Value:
-    if name == "TensorDataset":
-        row = m.sequence(arguments.values(), arguments.rest is None, "tuple")
-        return Stream(lambda: _collate(m, row), (row,))
-    dataset = arguments.get(0, "dataset") or NONE
-    if "collate_fn" not in arguments.named:
-        if isinstance(dataset, Stream):
-            return dataset
-        if isinstance(dataset, Tensor) and dataset.kind == "tensor":
-            return Stream(lambda: _collate(m, dataset), (dataset,))
-        if isinstance(dataset, Instance) and dataset.cls and dataset.cls.find("__getitem__"):
-            position = Arguments([m.number()])
-            return Stream(
-                lambda: _collate(m, m.call_method(dataset, "__getitem__", position)), (dataset,)
-            )
-    has_history = any(tensor.node.grad for tensor in tensors_in([dataset, *contents(dataset)]))
-    source = m.blur(*arguments.values())
-    return Stream(lambda: m.unknown([source], None if has_history else False))
-
-
-def _collate(m: Machine, sample: Value) -> Value:
-    """A batch of samples. Those of unknown origin are taken to be data, which has no history."""
-    if isinstance(sample, Sequence):
-        return m.sequence([_collate(m, item) for item in sample.items], sample.exact)
-    if isinstance(sample, Tensor) and sample.kind == "tensor":
-        return autograd.operate(m, "stack", [sample])
-    has_history = any(tensor.node.grad for tensor in tensors_in([sample]))
-    return m.unknown([sample], None if has_history else False)
 
 
 def helper_method(m: Machine, helper: Instance, name: str, arguments: Arguments) -> Value | None:
@@ -321,3 +299,16 @@ def mode_of(value: Value) -> Mode | None:
         mode: Mode = literal(value.slots["mode"])
         return mode
     return None
+
+
+_BY_NAME: dict[str, Callable[[Machine, str, Arguments], Value | None]] = {
+    **dict.fromkeys(SWITCHES, _switch),
+    **dict.fromkeys(_TORCH_OBSERVERS | _SEEDING, _observe),
+    **dict.fromkeys(["compile", "DataParallel", "DistributedDataParallel"], _wrap),
+    **dict.fromkeys(["TensorDataset", "DataLoader"], data.loader),
+    **dict.fromkeys(["device", "is_tensor", "is_grad_enabled"], _ask),
+    "backward": _autograd,
+    "checkpoint": _checkpoint,
+    "Parameter": _parameter,
+    "GradScaler": lambda m, *_: m.instance("scaler"),
+}

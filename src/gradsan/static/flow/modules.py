@@ -1,11 +1,11 @@
-"""`torch.nn` modules and optimizers."""
+"""The modules of `torch.nn`."""
 
 from collections.abc import Iterator
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.static.flow import autograd, tensors
-from gradsan.static.flow.facts import Attribute, Clear, ModuleEvent, Optimizer, Step, Touch
+from gradsan.static.flow.facts import Attribute, Clear, ModuleEvent, Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
     NODE,
@@ -204,29 +204,45 @@ def _apply_weights(
 
 def method(m: Machine, module: Instance, name: str, arguments: Arguments) -> Value | None:
     """A method that every module has, or None."""
-    if name in ("register_buffer", "register_parameter", "add_module"):
-        key, value = literal(arguments.get(0, "name")), arguments.get(1, "tensor") or NONE
-        if name == "add_module" and module.layer == "Sequential":
-            return m.call_method(module, "append", Arguments([value]))
-        if not isinstance(key, str) or module.layer in CONTAINERS:
-            return None
-        m.set(module, key, value)
-        if name == "register_buffer":
-            m.set(module, f"#buffer {key}", NONE)
-        return NONE
+    if name.startswith("register_") or name == "add_module":
+        return _register(m, module, name, arguments)
+    if name == "forward":
+        return forward(m, module, arguments)
+    m.spend(len(descendants(module)) // 2)
+    if name.removeprefix("named_") in ("parameters", "children", "modules"):
+        return _listing(m, module, name, arguments)
+    if name == "state_dict" and not arguments.values():
+        m.facts.modules.append(ModuleEvent(m.now(), module, "saved"))
+        return autograd.cut(m, "state_dict", parameters(module), "unknown")
+    if name == "load_state_dict":
+        m.facts.modules.append(ModuleEvent(m.now(), module, "loaded"))
+        return m.number()
+    if name in ("buffers", "named_buffers", "reset_parameters", "flatten_parameters"):
+        return m.unknown()
+    return _change(m, module, name, arguments)
+
+
+def _register(m: Machine, module: Instance, name: str, arguments: Arguments) -> Value | None:
     if name == "register_forward_hook" and len(arguments.values()) == 1 and not m.branches:
         handle = m.instance("handle", hook=arguments.values()[0])
         m.set(module, HOOKS, m.sequence([*contents(module.slots.get(HOOKS, NONE)), handle]))
         return handle
-    if name == "forward":
-        return forward(m, module, arguments)
-    parts = descendants(module)
-    m.spend(len(parts) // 2)
-    if name.removeprefix("named_") in ("parameters", "children", "modules"):
-        return _listing(m, module, name, arguments)
+    key, value = literal(arguments.get(0, "name")), arguments.get(1, "tensor") or NONE
+    if name == "add_module" and module.layer == "Sequential":
+        return m.call_method(module, "append", Arguments([value]))
+    if "hook" in name or not isinstance(key, str) or module.layer in CONTAINERS:
+        return None
+    m.set(module, key, value)
+    if name == "register_buffer":
+        m.set(module, f"#buffer {key}", NONE)
+    return NONE
+
+
+def _change(m: Machine, module: Instance, name: str, arguments: Arguments) -> Value | None:
+    """The methods that change a module and all its parts, and return it."""
     if name in ("train", "eval"):
         flag = Const(False) if name == "eval" else arguments.get(0, "mode") or Const(True)
-        for part in parts:
+        for part in descendants(module):
             m.set(part, "training", flag)
     elif name in ops.CONVERSIONS:
         _move(m, module, *tensors.destination(name, arguments))
@@ -234,21 +250,12 @@ def method(m: Machine, module: Instance, name: str, arguments: Arguments) -> Val
         for parameter in parameters(module):
             autograd.set_requires_grad(m, parameter, arguments.flag(0, "requires_grad", True))
     elif name == "zero_grad":
-        leaves = frozenset(parameters(module))
-        m.facts.clears.append(Clear(m.now(), module, leaves, True))
+        m.facts.clears.append(Clear(m.now(), module, frozenset(parameters(module)), True))
         if not is_fully_known(module):
             m.facts.clears.append(Clear(m.now(), None, None, False, vague=True))
     elif name == "apply" and arguments.positional:
-        for part in parts[:_MOST_MODULES]:
+        for part in descendants(module)[:_MOST_MODULES]:
             m.call(arguments.positional[0], Arguments([part]))
-    elif name == "state_dict" and not arguments.values():
-        m.facts.modules.append(ModuleEvent(m.now(), module, "saved"))
-        return autograd.cut(m, "state_dict", parameters(module), "unknown")
-    elif name == "load_state_dict":
-        m.facts.modules.append(ModuleEvent(m.now(), module, "loaded"))
-        return m.number()
-    elif name in ("buffers", "named_buffers", "reset_parameters", "flatten_parameters"):
-        return m.unknown()
     else:
         return None
     return module
@@ -340,64 +347,3 @@ def copy(m: Machine, value: Value, copies: dict[Holder, Value]) -> Value:
 def _copies_itself(instance: Instance) -> bool:
     hooks = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
     return instance.cls is not None and any(instance.cls.find(name) for name in hooks)
-
-
-def make_optimizer(m: Machine, name: str, arguments: Arguments) -> Instance:
-    optimizer = m.instance("optimizer", **{CONTENT: m.sequence([], kind="tuple")})
-    optimizer.layer = name
-    _add_parameters(m, optimizer, arguments.get(0, "params") or m.unknown())
-    return optimizer
-
-
-def _add_parameters(m: Machine, optimizer: Instance, group: Value) -> None:
-    found: list[Tensor] = []
-    queue = [group]
-    for value in queue:
-        m.spend(1)
-        if isinstance(value, Mapping) and "params" in value.slots:
-            queue.append(value.slots["params"])
-        elif isinstance(value, Tensor):
-            found += [value, *value.aliases]
-        elif isinstance(value, Sequence):
-            queue += value.items
-        elif isinstance(value, Instance) and CONTENT in value.slots:
-            queue.append(value.slots[CONTENT])
-        elif not isinstance(value, Const):
-            found.append(m.blur(value))
-    hidden = {alias for tensor in found for alias in tensor.aliases}
-    given = tuple((t, m.unknown().node if t in hidden else autograd.state(m, t)) for t in found)
-    m.facts.optimizers.append(Optimizer(m.now(), optimizer, given))
-    known = [*contents(optimizer.slots[CONTENT]), *found]
-    m.set(optimizer, CONTENT, m.sequence(known, kind="tuple"))
-
-
-def optimizer_method(
-    m: Machine, optimizer: Instance, name: str, arguments: Arguments
-) -> Value | None:
-    leaves = tuple(tensors_in([optimizer.slots[CONTENT]]))
-    known = all(leaf.kind == "tensor" and not leaf.aliases for leaf in leaves)
-    m.spend(len(leaves) // 8)
-    if name == "zero_grad":
-        m.facts.clears.append(Clear(m.now(), optimizer, frozenset(leaves), True))
-        if not known:
-            m.facts.clears.append(Clear(m.now(), None, None, False, vague=True))
-    elif name == "step":
-        closure = arguments.get(0, "closure")
-        mode = m.mode
-        m.set(m.world, "mode", mode._replace(enabled=True))
-        result = m.call(closure, Arguments([])) if closure else NONE
-        m.set(m.world, "mode", mode)
-        m.facts.steps.append(Step(m.now(), optimizer, leaves, known))
-        return result
-    elif name == "add_param_group" and arguments.positional:
-        _add_parameters(m, optimizer, arguments.positional[0])
-    elif name in ("state_dict", "load_state_dict"):
-        return m.unknown()
-    else:
-        return None
-    return NONE
-
-
-def parameter_groups(m: Machine, optimizer: Instance) -> Value:
-    group = m.mapping({"params": optimizer.slots[CONTENT]}, [m.number()])
-    return m.sequence([group], exact=False, kind="members")

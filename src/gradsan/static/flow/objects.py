@@ -1,6 +1,6 @@
 """Attributes, methods and calls: which code or model a value sends them to."""
 
-from gradsan.static.flow import containers, library, modules, tensors
+from gradsan.static.flow import containers, library, modules, optimizers, tensors
 from gradsan.static.flow.facts import ModuleEvent
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -67,7 +67,7 @@ class Objects(Machine):
 
     def _missing_attribute(self, instance: Instance, name: str) -> Value:
         if instance.kind == "optimizer" and name == "param_groups":
-            return modules.parameter_groups(self, instance)
+            return optimizers.parameter_groups(self, instance)
         if instance.kind and name in _INHERITED:
             return Method(instance, name)
         if name.endswith(_LAYER_FACTS):
@@ -128,7 +128,7 @@ class Objects(Machine):
         elif instance.kind == "handle" and name == "remove":
             self.set(instance, "hook", result := NONE)
         elif instance.kind == "optimizer":
-            result = modules.optimizer_method(self, instance, name, arguments)
+            result = optimizers.optimizer_method(self, instance, name, arguments)
         elif instance.kind in ("scaler", "distribution"):
             result = library.helper_method(self, instance, name, arguments)
         if result is None and name == "manual_backward":

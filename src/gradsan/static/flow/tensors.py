@@ -163,33 +163,36 @@ def apply(m: Machine, name: str, arguments: Arguments) -> Value:
     if not operands:
         return m.unknown()
     first = operands[0]
-    if name in ("contiguous", "reshape", "flatten") and first.node.leaf and first.node.grad:
-        same = name == "contiguous" or (name == "flatten" and not first.parameter)
-        if same:  # It may well be the leaf itself.
-            return m.one_of([first, autograd.operate(m, name, operands)])
+    same = name == "contiguous" or (name == "flatten" and not first.parameter)
+    if same and first.node.leaf and first.node.grad:  # It may well be the leaf itself.
+        return m.one_of([first, autograd.operate(m, name, operands)])
     result = autograd.operate(m, name, operands)
     node = result.node
     if not node.cut:
         node.constants = tuple(literal(value) for value in arguments.values())
     if name in ops.LOSSES:
-        node.wide = int(literal(arguments.named.get("reduction")) == "none")
-        if node.wide:  # The classes are summed over, if there are any.
-            node.wide = max(1, first.node.wide - 1)
+        each = literal(arguments.named.get("reduction")) == "none"
+        node.wide = each * max(1, first.node.wide - 1)  # The classes, if any, are summed over.
     elif name in ("sum", "mean") and type(literal(arguments.get(1, "dim"))) is int:
         node.wide = max(first.node.wide - 1, 0)
     elif name in ("contiguous", "reshape", "flatten"):
         result.overlaps = first
     if "out" in arguments.named:
         return m.blur(result, *arguments.values())
-    if name in ops.WITH_INDICES:
-        extra = arguments.get(1, "dim")
-        counts = isinstance(extra, Const) or (isinstance(extra, Tensor) and extra.kind == "number")
-        if first.kind == "tensor" and (counts or name in ("topk", "sort")):
-            pair = m.sequence([result, discrete(m, name, [first])], kind="tuple")
-            pair.fields = ("values", "indices")
-            return pair
-        if first.kind != "tensor" or (isinstance(extra, Tensor) and extra.kind != "tensor"):
-            return m.unknown([result], False if node.grad is False else None)
+    return _with_indices(m, name, first, result, arguments) if name in ops.WITH_INDICES else result
+
+
+def _with_indices(
+    m: Machine, name: str, first: Tensor, result: Tensor, arguments: Arguments
+) -> Value:
+    extra = arguments.get(1, "dim")
+    counts = isinstance(extra, Const) or (isinstance(extra, Tensor) and extra.kind == "number")
+    if first.kind == "tensor" and (counts or name in ("topk", "sort")):
+        pair = m.sequence([result, discrete(m, name, [first])], kind="tuple")
+        pair.fields = ("values", "indices")
+        return pair
+    if first.kind != "tensor" or (isinstance(extra, Tensor) and extra.kind != "tensor"):
+        return m.unknown([result], False if result.node.grad is False else None)
     return result
 
 
@@ -297,17 +300,22 @@ def factory(m: Machine, name: str, arguments: Arguments, like: Tensor | None = N
     node.dtype = node.dtype if dtype == "" else dtype
     node.device = node.device if device == "" else device
     node.constants = tuple(arguments.named)
-    if name in ("zeros", "ones", "rand", "randn"):
-        sizes = first.items if isinstance(first, Sequence) else arguments.positional
-        node.wide = sum(map(is_several, sizes))
-    elif name == "linspace":
-        node.wide = int(is_several(arguments.get(2, "steps")))
-    elif name == "tensor":
-        node.wide = int(isinstance(first, Sequence) and first.exact and len(first.items) > 1)
+    node.wide = _width(name, arguments)
     if name == "from_numpy" and isinstance(first, Tensor) and first.kind == "array":
         result.storage, result.untracked = first.storage, True
     m.facts.nodes.append(node)
     return result
+
+
+def _width(name: str, arguments: Arguments) -> int:
+    first = arguments.get(0)
+    if name in ("zeros", "ones", "rand", "randn"):
+        return sum(
+            map(is_several, first.items if isinstance(first, Sequence) else arguments.positional)
+        )
+    if name == "linspace":
+        return is_several(arguments.get(2, "steps"))
+    return name == "tensor" and isinstance(first, Sequence) and first.exact and len(first.items) > 1
 
 
 def _has_floats(value: Value | None) -> bool:
