@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TORCH := torch==2.13.0
 PYTEST_ARGS ?= -n auto --dist worksteal
 
-.PHONY: demo test lint frameworks test-versions
+.PHONY: demo test test-quick docs lint frameworks test-versions
 
 # The example crashes on purpose; the demo succeeds if gradsan explains it.
 demo: $(VENV)/.installed
@@ -15,6 +15,13 @@ demo: $(VENV)/.installed
 test: $(VENV)/.tested
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-quick:
+	$(MAKE) test PYTEST_ARGS='$(PYTEST_ARGS) -m "not slow"'
+
+# Rewrites the parts of docs/ that are made from the rules' pages and the examples' output.
+docs: $(VENV)/.tested
+	UPDATE_DOCS=1 $(BIN)/python -m pytest tests/test_examples.py tests/rules/test_pages.py -k "docs_table or on_its_page"
 
 lint: $(VENV)/.tested
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The programs in examples/, and their page. `UPDATE_DOCS=1` rewrites the page's output blocks."""
+"""The programs in examples/, and their page. `make docs` rewrites the page's output blocks."""
 
 import json
 import math
@@ -78,7 +78,7 @@ def test_the_broken_version_gets_the_finding_on_its_page(name, tmp_path):
         PAGE.write_text(page, encoding="utf-8", newline="\n")
     shown = find_block(name)[1][1]
     for part in (HEAD, CAUSE):
-        assert part.search(shown)[0] == part.search(output)[0], "run again with UPDATE_DOCS=1"
+        assert part.search(shown)[0] == part.search(output)[0], "run `make docs`"
 
 
 def find_block(name):

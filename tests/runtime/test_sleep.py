@@ -33,6 +33,23 @@ def test_sleeps_and_wakes_for_a_new_line_or_a_new_size(tmp_path):
     assert result.report["steps"] == 803
 
 
+def test_a_slow_machine_records_the_steps_that_a_fast_one_does(tmp_path):
+    source = """
+        import time, torch
+        optimizer = torch.optim.SGD([w := torch.ones(3, requires_grad=True)], lr=0.001)
+        for n in range(7000):
+            time.sleep({}) if n == 100 else None
+            optimizer.zero_grad(); w.square().sum().backward(); optimizer.step()
+            print(n) if torch._C._len_torch_function_stack() else None
+    """
+    fast, slow = (
+        harness.watched(tmp_path, source.format(pause), env={"GRADSAN_WARM_UP": "0"}).stdout
+        for pause in (0, 1.5)
+    )
+    assert fast == slow
+    assert any(int(step) > 1000 for step in fast.split())  # It did wake again.
+
+
 def test_record_all_never_sleeps(tmp_path):
     result = harness.watched(tmp_path, LOOP + "print(all(map(step, [0] * 400)))", "--record", "all")
     assert (result.stdout, result.stderr) == ("True\n", "gradsan: no findings in 400 steps\n")

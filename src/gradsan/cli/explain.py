@@ -4,11 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from gradsan.drivers.catalogue import NAMES
+from gradsan.drivers.catalogue import NAMES, Page, page, pages_for_error
 from gradsan.errors import GradsanError
 from gradsan.findings.settings import require_known
 from gradsan.output.terminal import show, wants_colour
-from gradsan.rules.pages import Page, page, pages_for_error
 
 _WIDEST = 100
 

@@ -35,6 +35,7 @@ from gradsan.runtime.queries.evidence import RECORD_ALL, Evidence, at, doubts
 from gradsan.semantics import operations
 
 _FEW_NODES = 300
+_HUGE = 1e15  # A loss whose square is about to overflow.
 _INERT = operations.MOVES | operations.SUMS | {"neg"}  # These only move gradients around.
 
 
@@ -188,10 +189,8 @@ class NanGradients(RuntimeCheck):
                 "check its inputs, and the learning rate",
             ),
         )
-        nan_loss = any(internals.for_arithmetic(root).isnan().any() for root in backward.roots)
-        self._diverged = (
-            not nan_loss and not trace.makers.get(number) and not may_spoil(walk.nodes[number])
-        )
+        huge = any((internals.for_arithmetic(root).abs() > _HUGE).any() for root in backward.roots)
+        self._diverged = huge and not may_spoil(walk.nodes[number])
         site, kind, label = op.site, "singular", f"`{name}`: {why}"
         related = [at(backward.record.site, "spreads it", "backward", backward.record.step)]
         mask = _mask_above(walk, number) if trace.makers.get(number) else None

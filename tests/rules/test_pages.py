@@ -1,6 +1,6 @@
 """The rule pages, their programs, and `gradsan explain`.
 
-`python tests/test_rules.py` writes the table in docs/rules.md anew from the pages.
+`make docs` writes the table in docs/rules.md anew from the pages.
 """
 
 import contextlib
@@ -16,11 +16,12 @@ import pytest
 
 from gradsan.cli import main
 from gradsan.drivers.catalogue import NAMES as RULES
+from gradsan.rules import parts
 from gradsan.rules.pages import page, pages_for_error
 
 DOCS = harness.ROOT / "docs" / "rules.md"
 HEADINGS = ["What it is", "What PyTorch says", "Why it happens", "Wrong", "Right", "The fix"]
-ONLY_STATIC = ["legacy-api"]
+ONLY_STATIC = sorted(set(RULES) - {rule.name for rule, _ in parts("runtime")})
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
@@ -72,7 +73,9 @@ def test_page_has_the_fixed_form(rule):
 
 
 def test_docs_table_is_that_of_the_pages():
-    assert DOCS.read_text(encoding="utf-8") == docs_with_table(), "run python tests/test_rules.py"
+    if os.environ.get("UPDATE_DOCS"):
+        DOCS.write_text(docs_with_table(), encoding="utf-8", newline="\n")
+    assert DOCS.read_text(encoding="utf-8") == docs_with_table(), "run `make docs`"
 
 
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in ONLY_STATIC])
@@ -288,7 +291,3 @@ def test_page_is_typeset_on_a_terminal():
     assert process.returncode == 0
     assert b"\x1b[" in shown
     assert b"```" not in shown
-
-
-if __name__ == "__main__":
-    DOCS.write_text(docs_with_table(), encoding="utf-8", newline="\n")
