@@ -80,21 +80,40 @@ def watched(folder, source=None, *options, env=None):
     return result
 
 
+def ranks(*command, cwd, port):
+    """Run `python COMMAND` as the two ranks of a job, each in a fork, and join what they print."""
+    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    results = _forks(list(command), cwd, [{**job, "RANK": rank} for rank in "01"])
+    outputs = ("".join(getattr(each, name) for each in results) for name in ("stdout", "stderr"))
+    return Result(max((each.returncode for each in results), key=abs), *outputs)
+
+
 def _fork(command, cwd, env):
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return python(*command, cwd=cwd, env=env)
+    return _forks(command, cwd, [env or {}])[0]
+
+
+def _forks(command, cwd, environments):
     context = multiprocessing.get_context("forkserver")
     _start_server(context)
-    with tempfile.TemporaryDirectory() as folder:
-        outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        environment = {**os.environ, **(env or {})}
-        process = context.Process(target=_child, args=(command, cwd, environment, outputs))
-        process.start()
-        process.join(TIME_LIMIT)
-        if process.is_alive():
-            process.kill()
-            raise TimeoutError(command)
-        return Result(process.exitcode, *(path.read_text(encoding="utf-8") for path in outputs))
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as ending:
+        started = {}
+        for number, env in enumerate(environments):
+            outputs = [Path(folder, f"{name}{number}") for name in ("stdout", "stderr")]
+            arguments = command, cwd, {**os.environ, **env}, outputs
+            process = context.Process(target=_child, args=arguments)
+            process.start()
+            ending.callback(process.kill)
+            started[process] = outputs
+        for process in started:
+            process.join(TIME_LIMIT)
+            if process.is_alive():
+                raise TimeoutError(command)
+        return [
+            Result(process.exitcode, *(path.read_text(encoding="utf-8") for path in outputs))
+            for process, outputs in started.items()
+        ]
 
 
 @functools.cache

@@ -13,6 +13,8 @@ import torch
 from harness import ROOT, gradsan, plain
 from scipy.optimize import linear_sum_assignment
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 PAGE = ROOT / "docs" / "examples.md"
 HEAD = re.compile(r"^(?:error|warning|note)\[[a-z-]+\]", re.MULTILINE)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import pytest
 from harness import ROOT, TIME_LIMIT, python
 
+pytestmark = pytest.mark.slow
+
 manager = pytest.importorskip("jupyter_client.manager")
 pytest.importorskip("ipykernel")
 

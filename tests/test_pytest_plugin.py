@@ -5,7 +5,9 @@ import textwrap
 from xml.etree import ElementTree
 
 import pytest
-from harness import ROOT, python
+from harness import ROOT, plain, python
+
+pytestmark = pytest.mark.slow
 
 SUITE = """
     import unittest
@@ -131,11 +133,12 @@ FOUND = {
 }
 
 
-def run(folder, source, *options):
+def run(folder, source, *options, forked=False):
     """The output, and the text of each failure by the test's name."""
     (folder / "test_it.py").write_text(textwrap.dedent(source), encoding="utf-8")
     command = ["-m", "pytest", "--strict-markers", "--junitxml=out.xml", *options]
-    result = python(*command, cwd=folder)
+    (folder / "start.py").write_text("import sys, pytest\nsys.exit(pytest.console_main())")
+    result = plain("start.py", *command[2:], cwd=folder) if forked else python(*command, cwd=folder)
     assert (folder / "out.xml").exists(), result
     cases = ElementTree.parse(folder / "out.xml").iter("testcase")
     bad = ("failure", "error")
@@ -189,7 +192,7 @@ def test_without_the_flag_only_marked_tests_are_watched_and_nothing_is_left_behi
         assert sys.gettrace() is None and not torch.overrides._get_current_function_mode_stack()
         assert not hasattr(nn.Module.__init__, "__wrapped__")
     """
-    _, failures = run(tmp_path, SUITE + last)
+    _, failures = run(tmp_path, SUITE + last, forked=True)
     assert {name for name, found in rules(failures).items() if found} == {
         "test_marked",
         "test_only_those",
@@ -213,8 +216,8 @@ def test_torch_is_not_imported(tmp_path, options):
 def test_the_manuals_examples_and_the_projects_settings(tmp_path):
     page = (ROOT / "docs" / "pytest.md").read_text(encoding="utf-8")
     source = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    _, failures = run(tmp_path, source)
+    _, failures = run(tmp_path, source, forked=True)
     assert list(failures) == ["test_training"]
     assert failures["test_training"].splitlines()[0] in page
     (tmp_path / "pyproject.toml").write_text('[tool.gradsan]\nignore = ["uncleared-grad"]\n')
-    assert run(tmp_path, source)[0].returncode == 0
+    assert run(tmp_path, source, forked=True)[0].returncode == 0

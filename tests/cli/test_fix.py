@@ -8,6 +8,8 @@ import stat
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 UNCLEARED = """
     for _ in range(8):
         loss = net(batch()).square().mean()

@@ -16,7 +16,10 @@ from pathlib import Path
 import harness
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="confines, as only Linux can")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="confines, as only Linux can"),
+]
 
 PROGRAMS = harness.ROOT / "tests" / "programs" / "writing"
 DIVERTED = [

@@ -7,7 +7,7 @@ import sys
 from importlib import metadata
 
 import pytest
-from harness import gradsan, plain, python, watched
+from harness import gradsan, plain, python, ranks, watched
 from planting import causes, copy_programs, plant
 
 pytestmark = pytest.mark.slow
@@ -52,6 +52,12 @@ def torchrun(job, port):
     return lambda *command: plain("launch.py", *options, *command, cwd=job)
 
 
+@pytest.fixture
+def forked(job, port):
+    """Ranks with no launcher, for what does not depend on one."""
+    return lambda *command: ranks(*command, cwd=job, port=port)
+
+
 def reports(folder):
     return {path.name: json.loads(path.read_bytes()) for path in sorted(folder.glob("found*"))}
 
@@ -67,12 +73,12 @@ def printed(result):
 
 @ranked
 @pytest.mark.parametrize("strategy", ["ddp", FSDP])
-def test_a_clean_job_has_the_same_losses_and_no_more_collective_calls(job, torchrun, strategy):
-    result = torchrun(*WATCH, "parallel.py", strategy)
+def test_a_clean_job_has_the_same_losses_and_no_more_collective_calls(job, forked, strategy):
+    result = forked(*WATCH, "parallel.py", strategy)
     assert result.returncode == 0, result.stderr
     lines = sorted(result.stdout.splitlines())
     assert len(lines) == 2
-    assert lines == sorted(torchrun("parallel.py", strategy).stdout.splitlines())
+    assert lines == sorted(forked("parallel.py", strategy).stdout.splitlines())
     assert {name: (r["ranks"], r["steps"], r["findings"]) for name, r in reports(job).items()} == {
         "found.rank0.json": ([0], 60, []),
         "found.rank1.json": ([1], 60, []),
@@ -93,9 +99,9 @@ def test_a_bug_of_every_rank_is_printed_once_and_merged(job, torchrun, strategy)
 
 @ranked
 @pytest.mark.parametrize("strategy", [FSDP])
-def test_freed_shards_are_not_read_when_the_loss_is_nan(job, torchrun, strategy):
+def test_freed_shards_are_not_read_when_the_loss_is_nan(job, forked, strategy):
     plant(job / "parallel.py", "hidden * 2", "(hidden * 0).sqrt()")
-    result = torchrun(*WATCH, "parallel.py", strategy)
+    result = forked(*WATCH, "parallel.py", strategy)
     assert (result.returncode, result.stdout.count("loss nan")) == (0, 2), result.stderr
 
 
@@ -121,10 +127,10 @@ def test_a_bug_of_one_rank_is_printed_again_by_the_next_job(job, torchrun):
     ],
     ids=["cut", "dropped", "skipped", "skipped while asleep"],
 )
-def test_ddps_wait_for_a_gradient_is_explained(job, torchrun, monkeypatch, wrong, kind, advice):
+def test_ddps_wait_for_a_gradient_is_explained(job, forked, monkeypatch, wrong, kind, advice):
     monkeypatch.setenv("GRADSAN_WARM_UP", "0")
     place = plant(job / "parallel.py", SCALE, wrong)
-    result = torchrun(*WATCH, "parallel.py", "ddp")
+    result = forked(*WATCH, "parallel.py", "ddp")
     assert result.returncode == 1 and "Expected to have finished reduction" in result.stderr
     assert printed(result) == ["unused-parameter"]
     (finding,) = found = merged(job)
@@ -134,11 +140,11 @@ def test_ddps_wait_for_a_gradient_is_explained(job, torchrun, monkeypatch, wrong
 
 
 @ranked
-def test_two_forwards_fail_only_of_the_buffer_broadcast(job, torchrun):
+def test_two_forwards_fail_only_of_the_buffer_broadcast(job, forked):
     """Later versions of torch let the broadcast pass."""
     forward = "model(torch.randn(16, 8), step)"
     plant(job / "parallel.py", forward, f"{forward} + {forward}")
-    result = torchrun(*WATCH, "parallel.py", "ddp")
+    result = forked(*WATCH, "parallel.py", "ddp")
     if "modified by an inplace operation" in result.stderr:
         (finding,) = found = merged(job)
         assert "`model.module.body.1.running_" in finding["message"]
@@ -147,7 +153,7 @@ def test_two_forwards_fail_only_of_the_buffer_broadcast(job, torchrun):
             job / "parallel.py", "Parallel(model)", "Parallel(model, broadcast_buffers=False)"
         )
         assert causes(found) == [("overwritten-value", *place)]
-        result = torchrun(*WATCH, "parallel.py", "ddp")
+        result = forked(*WATCH, "parallel.py", "ddp")
     assert (result.returncode, merged(job)) == (0, []), result.stderr
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 STALE = """\
 import torch
 gain = torch.ones(3, requires_grad=True).exp()

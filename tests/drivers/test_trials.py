@@ -7,6 +7,8 @@ import textwrap
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 UNENFORCED = {"GRADSAN_CONFINEMENT": "diversion"}
 TRAIN = """
     for step in range({steps}):

@@ -9,6 +9,8 @@ from torch.testing import assert_close
 from gradsan.errors import GradsanError
 from gradsan.ops import leave_one_out_max
 
+pytestmark = pytest.mark.slow
+
 INF, NAN = math.inf, math.nan
 
 

@@ -9,6 +9,8 @@ from torch.testing import assert_close
 from gradsan.errors import GradsanError
 from gradsan.ops import orthogonality_penalty
 
+pytestmark = pytest.mark.slow
+
 each_norm = pytest.mark.parametrize("norm", ["frobenius", "max", "spectral"])
 
 

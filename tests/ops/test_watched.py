@@ -3,6 +3,8 @@
 import pytest
 from harness import plain, watched
 
+pytestmark = pytest.mark.slow
+
 TRAINING = """
 import torch
 from torch import nn

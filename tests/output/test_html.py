@@ -26,6 +26,8 @@ from gradsan.findings.report import load
 from gradsan.output.html import to_fragment, to_html
 from gradsan.rules.pages import page as rule_page
 
+pytestmark = pytest.mark.slow
+
 REPORT = load(harness.ROOT / "tests" / "data" / "report-v1.json")
 TWO_MB = 2_000_000
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 _SECTIONS = Path(__file__).with_name("repairs.txt").read_text(encoding="utf-8").split("\n=== ")
 REPAIRS = {title: body for title, _, body in (s.partition("\n") for s in _SECTIONS[1:])}
 

@@ -29,6 +29,7 @@ ROLES = [
 KINDS = [(rule, kinds.split()[0]) for rule in RULES for kinds in recipes(rule)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_findings_at_random_places(seed):
     generator, offered = random.Random(seed), 0

@@ -5,6 +5,8 @@ import textwrap
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 HEAD = "import copy, sys, threading\nimport torch\nfrom torch import nn\n"
 LOOP = """
     from parts import *

@@ -16,6 +16,10 @@ CORRECT = [*cases("correct"), *cases("correct", FURTHER)]
 SHORTEST_WAKING = {"GRADSAN_WARM_UP": "0"}
 
 
+def quick_if_founding(case):
+    return pytest.param(case, marks=[] if str(case).startswith("founding-") else [pytest.mark.slow])
+
+
 def needs_its_torch(case):
     if torch.__version__ < case.labels.get("torch", "2.6"):
         pytest.skip(f"written for torch {case.labels['torch']}")
@@ -26,7 +30,7 @@ def needs_its_nan(case, result):
         pytest.skip("this build of torch rounds past the singularity")
 
 
-@pytest.mark.parametrize("case", BUGS, ids=str)
+@pytest.mark.parametrize("case", [*map(quick_if_founding, BUGS)], ids=str)
 def test_bug_is_traced_to_its_line(case, tmp_path):
     needs_its_torch(case)
     result = harness.watched(tmp_path, case.source("bug.py"))
@@ -37,6 +41,7 @@ def test_bug_is_traced_to_its_line(case, tmp_path):
     assert case.is_explained_by(result) != ("missed" in case.labels), result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*cases("crash"), *cases("silent")], ids=str)
 def test_bug_is_traced_with_the_shortest_waking(case, tmp_path):
     result = harness.watched(tmp_path, case.source("bug.py"), env=SHORTEST_WAKING)
@@ -44,12 +49,14 @@ def test_bug_is_traced_with_the_shortest_waking(case, tmp_path):
     assert case.is_explained_by(result), result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*cases("crash"), *cases("silent")], ids=str)
 def test_repaired_program_is_quiet(case, tmp_path):
     result = harness.watched(tmp_path, case.source("fixed.py"))
     assert (result.returncode, result.alarms) == (0, []), result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CORRECT, ids=str)
 def test_correct_program_is_quiet_and_unchanged(case, tmp_path):
     needs_its_torch(case)
@@ -59,6 +66,7 @@ def test_correct_program_is_quiet_and_unchanged(case, tmp_path):
     assert bool(watched.alarms) == ("accused" in case.labels), watched.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", cases("quiet"), ids=str)
 def test_nothing_false_is_said_of_a_correct_program(case, tmp_path):
     result = harness.watched(tmp_path, case.source("ok.py"))
@@ -67,6 +75,7 @@ def test_nothing_false_is_said_of_a_correct_program(case, tmp_path):
     assert found == [("note", line) for line in case.labels.get("notes", [])], result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", cases("correct"), ids=str)
 @pytest.mark.parametrize("waking", ["shortest", "always"])
 def test_correct_program_is_quiet_however_long_the_recorder_wakes(case, waking, tmp_path):

@@ -4,6 +4,8 @@ import harness
 import pytest
 from judging import cases
 
+pytestmark = pytest.mark.slow
+
 IDENTITY = next(c for c in cases("silent") if str(c) == "founding-identity-requires-grad")
 PROGRAM = """
 import sys, torch

@@ -6,6 +6,8 @@ import harness
 import pytest
 from judging import both_ways
 
+pytestmark = pytest.mark.slow
+
 CRASH = """\
 import torch
 y = torch.ones(3, requires_grad=True).tanh()

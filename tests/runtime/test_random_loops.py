@@ -2,9 +2,12 @@
 
 import tempfile
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from judging import both_ways
+
+pytestmark = pytest.mark.slow
 
 # Each bug replaces a slot of the loop with a line; "#!" marks the cause.
 BUGS = {

@@ -3,6 +3,8 @@
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 LEAF = "import torch\nw = torch.ones(2, requires_grad=True)\n"
 CHAINS = {
     "one": "h = w * 1\nfor _ in range(6000):\n    h = h * w\nh.sum().backward()",

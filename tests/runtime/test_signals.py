@@ -23,10 +23,11 @@ def stop(*_):
 """
 # A profiler sends the signal from within each function of ours that a step calls, in turn.
 EVERYWHERE = """
+OURS = ("gradsan.runtime", "gradsan.rules", "gradsan.source", "gradsan.findings")
 def on_call(act):
     def profile(frame, event, argument):
         code = frame.f_code
-        if event == "call" and frame.f_globals.get("__name__", "").startswith("gradsan.runtime"):
+        if event == "call" and frame.f_globals.get("__name__", "").startswith(OURS):
             act(code)
     sys.setprofile(profile)
 def send(code):
@@ -54,6 +55,7 @@ for target in called:
     except ERROR:
         caught.add(target.co_name)
         torch.set_grad_enabled(True)
+        step(), step()  # Or the steps that were cut short would count as lost updates.
 print(lost, len(caught) > 50, {"_died", "__del__", "_ran", "capture"} <= caught)
 print(torch._C._len_torch_function_stack())
 """

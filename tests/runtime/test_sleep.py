@@ -4,6 +4,8 @@ import harness
 import pytest
 from judging import cases
 
+pytestmark = pytest.mark.slow
+
 LOOP = """
 import torch
 w = torch.ones(3, requires_grad=True)

@@ -66,6 +66,8 @@ class CheckRunner:
         """The arbiter hears nothing until every check has seen the event."""
         claims = []
         for check, handler in handlers:
+            if check not in self._checks:  # Another handler of its own has failed.
+                continue
             try:
                 for answer in handler(event) or ():
                     if isinstance(answer, Request):
