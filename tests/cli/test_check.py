@@ -19,6 +19,8 @@ from gradsan.output.github import to_annotations
 from gradsan.output.sarif import to_sarif
 from gradsan.source.files import MOST_CODE, read
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = json.loads((Path(__file__).parent / "schema/sarif-2.1.0-rtm.5.json").read_bytes())
 SETUP = "import torch as t\nw = t.ones(3, requires_grad=True)\nl\u00e4ufe = []\n"
 LOOP = "for _ in range(9):\n    loss = w.sum()\n    loss.backward()\n    l\u00e4ufe.append(loss)\n"

@@ -5,6 +5,8 @@ import textwrap
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 HEAD = """\
 import torch
 from torch import nn

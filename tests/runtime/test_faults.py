@@ -8,6 +8,8 @@ import pytest
 from gradsan import rules
 from gradsan.runtime.runner import checks_in
 
+pytestmark = pytest.mark.slow
+
 PARTS = rules.parts("runtime")
 CHECKS = [(rule.name, check) for rule, module in PARTS for check in checks_in(module)]
 DIAGNOSES = [(rule.name, module.diagnose) for rule, module in PARTS if hasattr(module, "diagnose")]

@@ -3,6 +3,8 @@
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # The NaN comes after a window of six steps, and within a first warm-up.
 JOB = """
 import torch

@@ -4,6 +4,8 @@ import harness
 import pytest
 from judging import both_ways
 
+pytestmark = pytest.mark.slow
+
 TRAINING = """
 import torch
 torch.manual_seed(0)
