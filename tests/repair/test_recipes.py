@@ -5,6 +5,7 @@ from pathlib import Path
 
 import harness
 import pytest
+from judging import cases
 
 pytestmark = pytest.mark.slow
 
@@ -25,10 +26,11 @@ def test_the_edit(project, title):
     assert result.returncode == 0
 
 
-@pytest.mark.parametrize(
-    "case", sorted(harness.CASES.glob("*/founding-*/bug.py")), ids=lambda path: path.parent.name
-)
-def test_a_founding_case_then_prints_what_its_fix_prints(project, case):
+FIXED = [c.folder / "bug.py" for c in cases("*") if c.labels.get("fix")]
+
+
+@pytest.mark.parametrize("case", FIXED, ids=lambda path: path.parent.name)
+def test_a_case_then_prints_what_its_fix_prints(project, case):
     shutil.copy(case, project.script)
     result = project.fix("--write")
     assert project.script.read_bytes() != case.read_bytes(), result.stdout + result.stderr

@@ -43,3 +43,42 @@ def test_the_terms_of_a_loss_are_not_detached(tmp_path, case, expected):
 )
 def test_the_state_of_a_layer_is_not_looked_for_on_its_caller(tmp_path, case, state):
     assert added_lines(tmp_path, case)[-1] == f"{state} = {state}.detach()"
+
+
+def test_a_moved_line_is_shown_with_what_it_passes(project):
+    project.write("""
+        for _ in range(8):
+            net(batch()).sum().backward()
+            opt.zero_grad()
+            opt.step()
+    """)
+    shown = harness.watched(project.folder).stderr
+    assert (
+        "+    opt.zero_grad()\n         net(batch()).sum().backward()\n    -    opt.zero" in shown
+    )
+
+
+def test_a_state_is_detached_in_the_form_that_the_run_saw(project):
+    project.write("""
+        def advance(state):
+            return state[0] * net(batch()).mean(), state[1] + 1
+        state = torch.ones(1), torch.zeros(1)
+        for _ in range(3):
+            state = advance(state)
+            opt.zero_grad()
+            state[0].sum().backward()
+            opt.step()
+    """)
+    [finding] = harness.watched(project.folder).findings
+    assert "state = tuple(part.detach() for part in state)" in finding["fix"]["diff"]
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("robust-domain-mixture", ["self.weights.copy_(positive / positive.sum())"]),
+        ("twin-critics-copy-paste", []),
+    ],
+)
+def test_an_abandoned_tensor_is_copied_into_and_an_optimizer_is_not(tmp_path, case, expected):
+    assert added_lines(tmp_path, case)[-1:] == expected

@@ -6,24 +6,13 @@ import tomllib
 import pytest
 from harness import CASES, FURTHER
 
+from gradsan import rules
 from gradsan.drivers.checking.analysis import check_source
 from gradsan.findings.settings import Settings
 from gradsan.source.files import read
 from gradsan.source.patches import patch
 
-# Their cause lies in values, or in code that the walk does not follow.
-MISSED = {
-    "constrained-mle-store",
-    "drift-empty-mask",
-    "gaze-direction-angle",
-    "history-of-inputs",
-    "newton-curve-fit",
-    "rotary-attention-lm",
-    "speech-enhancement-spectra",
-    "tabular-training-reporter",
-    "text-recognition-decoder",
-}
-ONE_LINE_OFF = {"topk-sparse-dictionary"}  # It names the unused sum, and the label its `return`.
+WITH_STATIC_CHECK = {rule.name for rule, _ in rules.parts("static")}
 
 
 def programs(*names, roots=(CASES,)):
@@ -47,7 +36,7 @@ def test_the_first_finding_is_on_the_cause(path):
     case = tomllib.loads(path.with_name("case.toml").read_text("utf-8"))
     source = read(path)
     findings = check_source(source, Settings()).findings
-    if path.parent.name in MISSED | ONE_LINE_OFF:
+    if "check_misses" in case or case["rule"] not in WITH_STATIC_CHECK:
         assert alarms(findings) == []
         return
     accepted = set(case["cause"])

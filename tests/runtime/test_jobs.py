@@ -64,3 +64,10 @@ def test_many_short_jobs_do_not_keep_the_recorder_awake(tmp_path):
     result = harness.watched(tmp_path, JOB + "for _ in range(100): fit(40)")
     assert (result.findings, result.report["steps"]) == ([], 4000)
     assert result.report["recorded_steps"] < 700
+
+
+@pytest.mark.parametrize("name", ["organ-mask-finetune", "speech-enhancement-spectra"])
+def test_a_case_keeps_its_verdict_after_another_job(name, tmp_path):
+    (tmp_path / "earlier.py").write_text(JOB + "fit(1500)")
+    source = (harness.CASES / "silent" / name / "bug.py").read_text(encoding="utf-8")
+    assert verdict(tmp_path, "import earlier; " + source) == verdict(tmp_path, source) != []

@@ -61,9 +61,16 @@ def render_finding(finding: Finding, colour: bool = False) -> str:
 
 
 def _changed_lines(diff: str, colour: bool) -> Iterator[str]:
-    for line in re.split(r"\r?\n", diff):  # Not splitlines, which also breaks at a form feed.
-        if line[:1] in _DIFF_COLOURS and not line.startswith(("+++ ", "--- ")):
+    """A line that is only moved means nothing without those that it is moved past."""
+    lines = re.split(r"\r?\n", diff)  # Not splitlines, which also breaks at a form feed.
+    lines = [line for line in lines if not line.startswith(("+++ ", "--- "))]
+    changed = [index for index, line in enumerate(lines) if line[:1] in _DIFF_COLOURS]
+    moves = len(changed) == 2 and lines[changed[0]][1:] == lines[changed[1]][1:]
+    for line in lines[changed[0] : changed[1] + 1] if moves else map(lines.__getitem__, changed):
+        if line[:1] in _DIFF_COLOURS:
             yield _paint(plain(line), _DIFF_COLOURS[line[0]], colour)
+        else:
+            yield plain(line) if line.startswith(" ") else " ..."
 
 
 def _places(finding: Finding, colour: bool) -> Iterator[str]:

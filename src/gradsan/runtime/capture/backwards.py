@@ -106,6 +106,7 @@ class Backwards:
         self._recorder.emit(JobStarted())
         facts.job = Job(record.step, min(leaf.made for leaf in record.leaves))
         facts.ledger.updates = 0
+        facts.log.recorded_passes.clear()
         facts.steps.start_job()
         self._attention.schedule.start_job(record.step)
         self._job_sites.clear()

@@ -48,7 +48,7 @@ class Log:
         self.newly_attached: dict[int, StorageRecord] | None = None  # Kept only for `--memory`.
         self.clocked = _Clocked()
         self.passes: deque[BackwardRecord] = deque(maxlen=256)
-        self.recorded_passes: deque[BackwardRecord] = deque()
+        self.recorded_passes: deque[BackwardRecord] = deque()  # The latest few of this job.
         self.escapes: dict[Site, Op] = {}  # At each site, the last value that left torch.
         self._ring: list[Op | None] = [None] * CAPACITY
         self._ticks = itertools.count(1)
