@@ -57,9 +57,7 @@ class RuntimeCheck:
         self._counts[key] += 1
         return self._counts[key] == times
 
-    def never(
-        self, claim: Claim, sight: Sight = Sight.GRADIENTS, since: int | None = None
-    ) -> Claim:
+    def never(self, claim: Claim, sight: Sight, since: int | None = None) -> Claim:
         """Make a suspicion that something never happens rest on what was seen, from the step
         `since` or the start of the job. A gap that could hide it drops the claim, and sleep
         qualifies it."""
@@ -77,7 +75,11 @@ class RuntimeCheck:
         return replace(claim, holds=holds, revise=revise)
 
     def never_for(
-        self, leaves: Collection[Leaf], finding: Finding, holds: Callable[[], bool]
+        self,
+        leaves: Collection[Leaf],
+        finding: Finding,
+        holds: Callable[[], bool],
+        sight: Sight = Sight.UPDATES,
     ) -> Claim:
         """`never`, of something that these leaves lack for as long as `holds`."""
-        return self.never(Claim(finding, about(leaves), covering(leaves), holds=holds))
+        return self.never(Claim(finding, about(leaves), covering(leaves), holds=holds), sight)

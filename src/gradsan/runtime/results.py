@@ -49,10 +49,7 @@ class Results:
         standing: dict[object, Claim] = {
             claim.finding.key: claim for claim in self._arbiter.suspicions()
         }
-        for key in self._mentioned - standing.keys():
-            self._mentioned.remove(key)
-            if key in self._findings and self._findings[key].severity == "note":
-                del self._findings[key]
+        self._withdraw(self._mentioned - standing.keys())
         for key, claim in standing.items():
             due = step - self._since[key] >= _PATIENCE and key not in self._mentioned
             if due and (finding := claim.current).severity != "note":
@@ -61,10 +58,18 @@ class Results:
                 early = dataclasses.replace(finding, severity="note", notes=(*finding.notes, note))
                 self.add([early], urgent=True)
 
+    def _withdraw(self, mentions: set[object]) -> None:
+        self._mentioned -= mentions
+        for key in mentions & self._findings.keys():
+            if self._findings[key].severity == "note":
+                del self._findings[key]
+
     def settle(self, cut_short: bool = False) -> None:
         """The run is over: what still holds is a finding. What a crash cut short proves nothing."""
         if cut_short:
             self._arbiter.drop_suspicions()
+        else:
+            self._withdraw(set(self._mentioned))
         self._mentioned.clear()
         self.add(self._arbiter.decide(final=True))
 

@@ -7,6 +7,7 @@ from gradsan.findings.names import is_inside, owner
 from gradsan.findings.words import listed, size
 from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, about, listens
 from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, Ended
 from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries.evidence import Evidence, at
@@ -104,4 +105,6 @@ class NeedlessGradients(RuntimeCheck):
         def holds() -> bool:
             return not any(x.read or x.optimizer or x.updates for x in unread.leaves)
 
-        return self.never(Claim(finding, about(unread.leaves), time=-unread.bytes, holds=holds))
+        return self.never(
+            Claim(finding, about(unread.leaves), time=-unread.bytes, holds=holds), Sight.UPDATES
+        )

@@ -96,7 +96,8 @@ class Engine:
 
     def _glance(self, step: int, outputs: Sequence[Any]) -> None:
         """While asleep: wake if the loss has gone bad, or the rest is over."""
-        self._review(step)
+        with self._attention.lock:
+            self._review(step)
         if self._attention.schedule.is_rested(step) or (
             outputs and self._losses.is_bad(outputs[0])
         ):

@@ -9,11 +9,12 @@ from gradsan.runtime.facts.records import Leaf
 class Sight(Flag):
     """What a claim of "never" needs to have been seen."""
 
-    GRADIENTS = auto()  # Which leaves get one, and what becomes of it.
+    GRADIENTS = auto()  # Which leaves get one.
+    UPDATES = auto()  # What becomes of a gradient: whether it is read, or applied.
     GRAPHS = auto()  # Which lines' graphs a backward uses.
 
 
-_NOTHING, _ALL = Sight(0), Sight.GRADIENTS | Sight.GRAPHS
+_NOTHING, _ALL = Sight(0), ~Sight(0)
 
 
 class Gap(Enum):
@@ -23,9 +24,9 @@ class Gap(Enum):
     ASLEEP = "the steps that were slept through", _NOTHING, False
     COMPILED = "the inside of compiled code", _NOTHING, True
     COMPILED_BACKWARD = "the backward passes within compiled code", _ALL, False
-    SHARDED = "the gradients of sharded parameters", Sight.GRADIENTS, True
+    SHARDED = "the gradients of sharded parameters", ~Sight.GRAPHS, True
     NESTED = "the gradients from a backward within another", Sight.GRADIENTS, False
-    THREADS = "the gradients of graphs built by several threads", _ALL, True
+    THREADS = "the gradients of graphs built by several threads", ~Sight.UPDATES, True
     TOO_LARGE = "the lines of a very large graph, or of very many", Sight.GRAPHS, False
     FAULT = "all that came after a fault in the recorder", _ALL, False
 

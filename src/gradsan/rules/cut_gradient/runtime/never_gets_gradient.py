@@ -9,6 +9,7 @@ from gradsan.findings.model import Severity
 from gradsan.findings.words import listed
 from gradsan.runtime.check import Claims, RuntimeCheck, about, listens
 from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward, OptimizerStep
 from gradsan.runtime.facts.records import WRAP, Leaf, OptimizerRecord
 from gradsan.runtime.queries import cuts
@@ -68,7 +69,7 @@ class NeverGetsGradient(RuntimeCheck):
         ):
             where = at(op.site, "has nothing to apply", "step")
             finding = cuts.at_freeze(evidence, frozen, evidence.names(frozen), where, crash=False)
-            yield self.never_for(frozen, finding, lambda: not optimizer.applied)
+            yield self.never_for(frozen, finding, lambda: not optimizer.applied, Sight.GRADIENTS)
 
     def _check_flags(self, optimizer: OptimizerRecord, frozen: set[Leaf]) -> Claims:
         """`module.requires_grad = True` only adds an attribute, and unfreezes nothing."""
@@ -102,7 +103,7 @@ class NeverGetsGradient(RuntimeCheck):
             names=names,
             help=(f"call `{module}.requires_grad_(True)`",),
         )
-        yield self.never_for(leaves, finding, lambda: leaves[0].passes == passes)
+        yield self.never_for(leaves, finding, lambda: leaves[0].passes == passes, Sight.GRADIENTS)
 
     def _is_starved(self, leaf: Leaf) -> bool:
         return leaf in self._zeroed or not (leaf.passes or leaf.updates)
@@ -135,7 +136,9 @@ class NeverGetsGradient(RuntimeCheck):
         if optimizer and not optimizer.applied and cut.kind in _ACCIDENTAL:
             yield claim  # Nothing at all is being trained.
         else:
-            yield self.never(replace(claim, holds=lambda: any(map(self._is_starved, leaves))))
+            yield self.never(
+                replace(claim, holds=lambda: any(map(self._is_starved, leaves))), Sight.GRADIENTS
+            )
 
 
 def _is_beside(lineage: Lineage, cut: Cut, optimizer: OptimizerRecord | None) -> bool:
