@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+State = Literal[
+    "non-finite", "trained", "not-updated", "zero-gradient", "no-gradient", "frozen", "unknown"
+]
+# Where ranks differ, as their shards may, the earlier one stands.
+STATES: tuple[State, ...] = get_args(State)
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,54 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Look:
+    """One parameter in one step. A figure is None if it was not measured, or was not finite."""
+
+    step: int
+    gradient_norm: float | None = None
+    update: float | None = None  # The norm of the step's change, over that of the weight.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What became of one parameter. A state is a fact, and no accusation."""
+
+    name: str
+    state: State
+    since: int | None = None  # The first step in which it was seen in this state.
+    reason: str = ""  # A clause that says more, such as "its learning rate is 0".
+    trained_until: int | None = None  # The last step in which it was seen to train.
+    elements: int = 0
+    location: Location | None = None  # The line that made it.
+    looks: int = 0  # In how many steps it was looked at.
+    gradient_norm: float | None = None  # These two are from the last look that agrees with `state`.
+    update: float | None = None
+    history: tuple[Look, ...] = ()
+
+
+@dataclass(frozen=True)
+class Term:
+    """A summand of a loss, and the names of the trainable parameters that it depends on."""
+
+    name: str
+    location: Location | None = None
+    backward: Location | None = None  # The call that was given its loss.
+    reaches: tuple[str, ...] = ()  # It gives these a gradient.
+    cut: tuple[str, ...] = ()  # It was computed from these, and gives them none.
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Why some parameters, which share a state and a way from the loss, train or do not."""
+
+    parameters: tuple[Parameter, ...]
+    text: str
+    # From the backward call down to them. The place where it breaks has the role "break".
+    path: tuple[Location, ...] = ()
+    help: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...] = ()
     program: str = ""
@@ -172,3 +225,6 @@ class Report:
     memory: Memory | None = None
     ranks: tuple[int, ...] = ()
     complete: bool = True  # False if it was written while the program still ran.
+    parameters: tuple[Parameter, ...] = ()
+    terms: tuple[Term, ...] = ()
+    optimizer_steps: int | None = None  # None in a report that keeps no account of parameters.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import types
 import typing
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gradsan.errors import GradsanError
-from gradsan.findings.model import Finding, Report, in_reading_order
+from gradsan.findings.model import STATES, Finding, Parameter, Report, Term, in_reading_order
 
 FORMAT_VERSION = 1
 
@@ -46,7 +47,7 @@ _hints = cache(typing.get_type_hints)
 def _decode(kind: Any, value: Any, where: str) -> Any:
     """Build a value of the annotated type `kind`. Keys that it does not know are passed over."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         return None if value is None else _decode(arguments[0], value, where)
     if origin is Literal and value in arguments:
         return value
@@ -63,9 +64,15 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
             elif field.default is field.default_factory is dataclasses.MISSING:
                 raise ValueError(f'{where} has no "{field.name}"')
         return kind(**fields)
-    if type(value) is kind and not (type(value) is int and value.bit_length() > 64):
-        return value
+    if _is_plain(kind, value):
+        return kind(value)
     raise ValueError(f"{where} cannot be {json.dumps(value)[:40]}")
+
+
+def _is_plain(kind: Any, value: Any) -> bool:
+    if type(value) is int:
+        return kind in (int, float) and value.bit_length() <= 64
+    return type(value) is kind and (kind is not float or math.isfinite(value))
 
 
 def merge(reports: Sequence[Report]) -> Report:
@@ -77,6 +84,7 @@ def merge(reports: Sequence[Report]) -> Report:
         merged[finding.key] = dataclasses.replace(first, ranks=ranks)
     memories = [report.memory for report in reports if report.memory]
     longest = max(reports, key=lambda report: report.steps)
+    stepped = [r.optimizer_steps for r in reports if r.optimizer_steps is not None]
     return Report(
         findings=tuple(merged.values()),
         program=", ".join(dict.fromkeys(r.program for r in reports if r.program)),
@@ -86,4 +94,24 @@ def merge(reports: Sequence[Report]) -> Report:
         memory=max(memories, key=lambda memory: memory.peak_bytes, default=None),
         ranks=tuple(sorted({rank for report in reports for rank in report.ranks})),
         complete=all(report.complete for report in reports),
+        parameters=_merged_parameters(reports),
+        terms=_merged_terms(reports),
+        optimizer_steps=max(stepped, default=None),
     )
+
+
+def _merged_parameters(reports: Sequence[Report]) -> tuple[Parameter, ...]:
+    named: dict[str, list[Parameter]] = {}
+    for parameter in (parameter for report in reports for parameter in report.parameters):
+        named.setdefault(parameter.name, []).append(parameter)
+    return tuple(min(each, key=lambda p: STATES.index(p.state)) for each in named.values())
+
+
+def _merged_terms(reports: Sequence[Report]) -> tuple[Term, ...]:
+    merged: dict[object, Term] = {}
+    for term in (term for report in reports for term in report.terms):
+        first = merged.setdefault(key := (term.name, term.location, term.backward), term)
+        reaches = dict.fromkeys((*first.reaches, *term.reaches))
+        cut = (name for name in dict.fromkeys((*first.cut, *term.cut)) if name not in reaches)
+        merged[key] = dataclasses.replace(first, reaches=tuple(reaches), cut=tuple(cut))
+    return tuple(merged.values())
