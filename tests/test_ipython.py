@@ -114,7 +114,7 @@ def test_a_right_notebook_is_quiet_and_unchanged(run):
         return run("print(model[0].weight.tolist())").printed
 
     watched = weights()
-    assert run("%gradsan report").finding.startswith("gradsan: no findings in ")
+    assert " steps, no findings" in run("%gradsan report").finding
     assert run("%gradsan off").quiet
     assert watched == weights()
 
@@ -211,7 +211,7 @@ def test_a_suspicion_is_a_note_until_a_later_cell_disproves_it(run):
     assert run("%gradsan report").finding.startswith("warning[cut-gradient]")
     run("model.frozen = False")
     assert run(TRAIN).quiet
-    assert run("%gradsan report").finding.startswith("gradsan: no findings")
+    assert "no findings" in run("%gradsan report").finding
 
 
 def test_notes_on_waste_follow_the_cell_that_trained(run):
@@ -248,7 +248,7 @@ def test_the_report_outlasts_off_and_can_be_saved(run, tmp_path):
     assert run("%gradsan on --record all").quiet
     run("loss = model(x)")
     run("loss.backward()")
-    assert "gradsan: 1 error, 1 warning" in run("%gradsan report").finding
+    assert " 1 error, 1 warning" in run("%gradsan report").finding
     path = tmp_path / "my report.json"
     assert run(f"%gradsan report {path}").quiet
     crash, warning = json.loads(path.read_bytes())["findings"]

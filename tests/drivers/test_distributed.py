@@ -111,7 +111,7 @@ def test_a_bug_of_one_rank_is_printed_again_by_the_next_job(job, torchrun):
     for _ in range(2):
         result = torchrun(*WATCH, "parallel.py", "ddp")
         assert printed(result) == ["graph-leak"]
-        assert "gradsan on rank 0: no findings" in result.stderr
+        assert re.search(r"gradsan on rank 0: \d+ steps, no findings", result.stderr)
     found = merged(job)
     assert (causes(found), found[0]["ranks"]) == ([("graph-leak", *place)], [1])
 

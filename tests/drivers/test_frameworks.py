@@ -56,7 +56,7 @@ def test_a_clean_run_is_quiet_and_unchanged(tmp_path, program):
     result = gradsan("run", "--report", "found.json", program, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert findings(tmp_path / "found.json") == []
-    assert "gradsan: no findings in " in result.stderr
+    assert " steps, no findings" in result.stderr
     assert result.stdout.startswith("loss ")
     assert result.stdout == plain(program, cwd=tmp_path).stdout
 

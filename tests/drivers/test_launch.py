@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import textwrap
@@ -58,7 +59,7 @@ def test_program_sees_what_it_would_under_python(command, tmp_path):
     plain, watched = harness.python(*command, cwd=tmp_path), run(*command, cwd=tmp_path)
     assert plain.returncode == 0
     assert watched.stdout == plain.stdout
-    assert watched.stderr == "gradsan: no findings\n"
+    assert re.fullmatch("gradsan: no findings.*\n", watched.stderr)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="writes a script with a #! line")
@@ -75,7 +76,7 @@ def test_exit_status_and_message_are_the_programs(ending, tmp_path):
     write(tmp_path, {"end.py": f"import sys\n{ending}\n"})
     plain, watched = harness.python("end.py", cwd=tmp_path), run("end.py", cwd=tmp_path)
     assert watched.returncode == plain.returncode
-    assert watched.stderr.replace("gradsan: no findings\n", "") == plain.stderr
+    assert re.sub("gradsan: no findings.*\n", "", watched.stderr) == plain.stderr
 
 
 def test_traceback_and_warnings_are_untouched(tmp_path):
@@ -127,7 +128,7 @@ def test_killed_worker_makes_the_report_partial(tmp_path):
     """
     result = harness.watched(tmp_path, source)
     assert result.report["complete"] is False
-    assert "gradsan: partial, no findings so far" in result.stderr
+    assert re.search("gradsan: partial, .*no findings so far", result.stderr)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["run", "--help"], ["explain"]])

@@ -122,7 +122,7 @@ def test_any_changed_value_is_refused_or_rendered(tmp_path, value):
         except GradsanError:
             refused += 1
         else:
-            assert "gradsan: " in terminal.render_report(report)
+            assert "gradsan" in terminal.render_report(report)
             assert "</html>" in to_html(report)
     assert refused
 
@@ -215,16 +215,14 @@ def test_terminal_shows_memory_and_what_went_unobserved(command):
     lines = [" ".join(line.split()) for line in command(STORED).stdout.splitlines()]
     assert "autograd held 118.0 MB at the peak, in step 40" in lines
     assert "52.0 MB saved by Exp, 40 storages" in lines
-    assert lines[-2].startswith(
-        "gradsan: 1 error, 1 warning in 40 steps (12 recorded, the rest only counted)"
-    )
+    assert lines[-3].startswith("gradsan: 40 steps on ranks 0-1, 1 error, 1 warning.")
     assert lines[-1] == "not observed: code under torch.compile"
 
 
 def test_one_partial_report_makes_every_output_partial(command, tmp_path):
     assert load(STORED).complete
     (tmp_path / "killed.json").write_text(to_json(Report(complete=False)))
-    assert command("killed.json").stdout.startswith("gradsan: partial, no findings so far\n")
+    assert command("killed.json").stdout.startswith("gradsan: partial, no findings so far.\n")
     for name in ("all.json", "all.sarif"):
         command(STORED, "killed.json", "-o", name)
     assert not load(tmp_path / "all.json").complete

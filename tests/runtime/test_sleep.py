@@ -54,7 +54,8 @@ def test_a_slow_machine_records_the_steps_that_a_fast_one_does(tmp_path):
 
 def test_record_all_never_sleeps(tmp_path):
     result = harness.watched(tmp_path, LOOP + "print(all(map(step, [0] * 400)))", "--record", "all")
-    assert (result.stdout, result.stderr) == ("True\n", "gradsan: no findings in 400 steps\n")
+    assert result.stdout == "True\n"
+    assert result.stderr.startswith("gradsan: 400 steps, no findings")
 
 
 def test_sleeps_in_a_loop_with_no_backward(tmp_path):

@@ -14,8 +14,9 @@ from gradsan.findings.model import Report, in_reading_order, reaches
 from gradsan.findings.report import to_json
 from gradsan.findings.words import counted
 from gradsan.output.github import to_annotations
+from gradsan.output.outcome import tally
 from gradsan.output.sarif import to_sarif
-from gradsan.output.terminal import plain, render_finding, show, tally, wants_colour
+from gradsan.output.terminal import plain, render_finding, show, wants_colour
 from gradsan.source.discovery import find_sources
 
 _FORMATS = {"json": to_json, "sarif": to_sarif, "github": to_annotations}

@@ -17,7 +17,8 @@ from gradsan.drivers.watching.options import checked_options
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
-from gradsan.output.terminal import plain, show, tally
+from gradsan.output.outcome import tally
+from gradsan.output.terminal import plain, show
 from gradsan.source.files import read
 from gradsan.source.patches import Patch
 

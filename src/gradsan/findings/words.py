@@ -1,6 +1,7 @@
 """Small pieces of English that findings and outputs share."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 PARTIAL = (
     "this report is partial: the program was killed, or still ran, after it was written, so later "
@@ -18,6 +19,12 @@ def size(count: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spans(numbers: Sequence[int]) -> str:
+    """0, 1, 2 and 5 as "0-2, 5"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def listed(names: Sequence[str], most: int = 2) -> str:

@@ -3,12 +3,13 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from typing import TextIO
 
-from gradsan.findings.model import SEVERITIES, Finding, Location, Memory, Report
-from gradsan.findings.words import PARTIAL, counted, size
+from gradsan.findings.model import Finding, Location, Memory, Report
+from gradsan.findings.words import PARTIAL, counted, size, spans
+from gradsan.output.outcome import Asker, established, question
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "strong": "1"}
 _DIFF_COLOURS = {"+": "32", "-": "31"}
@@ -36,25 +37,25 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def _paint(text: str, code: str, colour: bool) -> str:
+def paint(text: str, code: str, colour: bool) -> str:
     return f"\x1b[{code}m{text}\x1b[0m" if colour and code else text
 
 
-def _width(text: str) -> int:
+def width(text: str) -> int:
     visible = (c for c in plain(text) if not unicodedata.combining(c))
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 
 def render_finding(finding: Finding, colour: bool = False) -> str:
     accent = _COLOURS[finding.severity]
-    head = _paint(f"{finding.severity}[{plain(finding.rule)}]", accent, colour)
+    head = paint(f"{finding.severity}[{plain(finding.rule)}]", accent, colour)
     ranks = f" (rank {spans(finding.ranks)})" if finding.ranks else ""
-    lines = [f"{head}: {_paint(plain(finding.message), _COLOURS['strong'], colour)}{ranks}"]
+    lines = [f"{head}: {paint(plain(finding.message), _COLOURS['strong'], colour)}{ranks}"]
     lines += _places(finding, colour)
     for caller in finding.callers:
         lines.append(plain(f"called from {caller}: {caller.source.strip()[:_LONGEST_LINE]}"))
     for word, texts in (("help", finding.help), ("note", finding.notes)):
-        lines += [f"{_paint(word, _COLOURS['strong'], colour)}: {plain(t)}" for t in texts]
+        lines += [f"{paint(word, _COLOURS['strong'], colour)}: {plain(t)}" for t in texts]
         if word == "help" and finding.fix and finding.fix.diff:
             lines += ("    " + line for line in _changed_lines(finding.fix.diff, colour))
     return "\n".join(lines)
@@ -68,7 +69,7 @@ def _changed_lines(diff: str, colour: bool) -> Iterator[str]:
     moves = len(changed) == 2 and lines[changed[0]][1:] == lines[changed[1]][1:]
     for line in lines[changed[0] : changed[1] + 1] if moves else map(lines.__getitem__, changed):
         if line[:1] in _DIFF_COLOURS:
-            yield _paint(plain(line), _DIFF_COLOURS[line[0]], colour)
+            yield paint(plain(line), _DIFF_COLOURS[line[0]], colour)
         else:
             yield plain(line) if line.startswith(" ") else " ..."
 
@@ -76,23 +77,23 @@ def _changed_lines(diff: str, colour: bool) -> Iterator[str]:
 def _places(finding: Finding, colour: bool) -> Iterator[str]:
     places = [finding.cause, *finding.related]
     digits = max(len(str(place.line)) for place in places)
-    bar = _paint(" " * digits + " |", _COLOURS["margin"], colour)
+    bar = paint(" " * digits + " |", _COLOURS["margin"], colour)
     for _, in_file in groupby(places, lambda place: (place.path, place.cell)):
         previous = None
         for place in in_file:
             if previous is None:
                 arrow = "-->" if place is finding.cause else ":::"
-                arrow = _paint(arrow, _COLOURS["margin"], colour)
+                arrow = paint(arrow, _COLOURS["margin"], colour)
                 yield f"{' ' * digits}{arrow} {plain(str(place))}"
             if previous != place.line:
-                number = _paint(f"{place.line:>{digits}} |", _COLOURS["margin"], colour)
+                number = paint(f"{place.line:>{digits}} |", _COLOURS["margin"], colour)
                 yield f"{number} {plain(place.source[:_LONGEST_LINE])}".rstrip()
             previous = place.line
             is_cause = place is finding.cause
             indent, length = _underlined(place)
             marks = f"{('^' if is_cause else '-') * length} {plain(place.label)}".strip()
             code = _COLOURS[finding.severity if is_cause else "margin"]
-            yield f"{bar} {' ' * indent}{_paint(marks, code, colour)}".rstrip()
+            yield f"{bar} {' ' * indent}{paint(marks, code, colour)}".rstrip()
 
 
 def marked_span(place: Location) -> slice:
@@ -105,40 +106,27 @@ def marked_span(place: Location) -> slice:
 
 def _underlined(place: Location) -> tuple[int, int]:
     text, span = place.source[:_LONGEST_LINE].rstrip(), marked_span(place)
-    return _width(text[: span.start]), _width(text[span])
+    return width(text[: span.start]), width(text[span])
 
 
-def spans(numbers: Sequence[int]) -> str:
-    """0, 1, 2 and 5 as "0-2, 5"."""
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+def render_summary(report: Report, asker: Asker | None = "shell") -> str:
+    """The closing lines of a run. A clean one gets a single line.
 
-
-def tally(findings: Sequence[Finding]) -> str:
-    counts = [(sum(f.severity == level for f in findings), level) for level in SEVERITIES]
-    return ", ".join(counted(*count) for count in counts if count[0]) or "no findings"
-
-
-def verdict(report: Report) -> str:
-    return (
-        tally(report.findings) if report.complete else f"partial, {tally(report.findings)} so far"
-    )
-
-
-def render_summary(report: Report) -> str:
-    """The closing lines of a run. A clean one gets a single line."""
-    line = f"gradsan: {verdict(report)}"
-    if report.steps:
-        line += f" in {counted(report.steps, 'step')}"
-        if report.recorded_steps < report.steps:
-            line += f" ({report.recorded_steps:,} recorded, the rest only counted)"
+    `asker` is where the reader can ask why a parameter does not train, if anywhere.
+    """
+    # One rank knows nothing of the others' findings.
+    speaker = f"gradsan on rank {report.ranks[0]}" if len(report.ranks) == 1 else "gradsan"
+    line = f"{speaker}: {established(report)}"
+    further = [] if report.complete else [PARTIAL]
     if report.findings:
-        line += f"; `gradsan explain {plain(report.findings[0].rule)}` says more"
-    if not report.complete:
-        line += f"\n{PARTIAL}"
-    elif not report.findings and report.unobserved:
-        return f"{line}; not observed: {plain('; '.join(report.unobserved))}"
-    return "\n".join([line, *(f"not observed: {plain(text)}" for text in report.unobserved)])
+        further.append(f"`gradsan explain {report.findings[0].rule}` says more")
+    if asker and (asked := question(report, asker)):
+        further.append(f"`{asked}` follows the path from the loss")
+    if further:
+        further += (f"not observed: {text}" for text in report.unobserved)
+    elif report.unobserved:
+        line += f"; not observed: {'; '.join(report.unobserved)}"
+    return "\n".join(map(plain, [f"{line}.", *further]))
 
 
 def render_memory(memory: Memory) -> str:
@@ -166,8 +154,11 @@ def render_memory(memory: Memory) -> str:
     return "\n".join(lines)
 
 
-def render_report(report: Report, colour: bool = False) -> str:
+def render_report(
+    report: Report, colour: bool = False, asker: Asker | None = "shell", health: str = ""
+) -> str:
+    """`health` goes above the closing line."""
     parts = [render_finding(finding, colour) for finding in report.findings]
     if report.memory:
         parts.append(render_memory(report.memory))
-    return "\n\n".join([*parts, render_summary(report)])
+    return "\n\n".join(filter(None, [*parts, health, render_summary(report, asker)]))

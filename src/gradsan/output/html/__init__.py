@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from gradsan.findings import words
 from gradsan.findings.model import Report
-from gradsan.output import terminal
+from gradsan.output import outcome
 from gradsan.output.html import chart, graph, text
 
 __all__ = ["to_fragment", "to_html"]
@@ -86,7 +86,7 @@ def _environment() -> Environment:
         plot=chart.plot,
         size=words.size,
         counted=words.counted,
-        spans=terminal.spans,
-        verdict=terminal.verdict,
+        spans=words.spans,
+        verdict=outcome.verdict,
     )
     return environment

@@ -1,0 +1,117 @@
+"""What a run established, in the sentences that close it in the terminal and open its page."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Literal
+
+from gradsan.findings.model import SEVERITIES, Finding, Parameter, Report, State
+from gradsan.findings.names import as_shell_pattern, folded
+from gradsan.findings.words import counted, spans
+
+# Where the reader would ask why a parameter does not train.
+Asker = Literal["shell", "notebook", "python"]
+
+ODD: tuple[State, ...] = ("non-finite", "no-gradient", "zero-gradient", "not-updated")
+READING_ORDER: tuple[State, ...] = (*ODD, "unknown", "trained", "frozen")
+_MOST_PATTERNS = 3
+_ROOM_FOR_PATTERNS = 60
+_NOTHING_KNOWN = "nothing is known about training"
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = [(sum(f.severity == level for f in findings), level) for level in SEVERITIES]
+    return ", ".join(counted(*count) for count in counts if count[0]) or "no findings"
+
+
+def verdict(report: Report) -> str:
+    """The fewest words that are no false all-clear, for a title."""
+    found = tally(report.findings)
+    found = found if report.complete else f"partial, {found} so far"
+    if _nothing_known(report):
+        return f"{found}, {_NOTHING_KNOWN}"
+    odd = _having(report, *ODD)
+    return f"{found}, {counted(len(odd), 'parameter')} not training" if odd else found
+
+
+def is_all_clear(report: Report) -> bool:
+    return report.complete and not (report.findings or _doubt(report) or _having(report, "unknown"))
+
+
+def established(report: Report) -> str:
+    """The closing line, after "gradsan: " and without its last full stop."""
+    ranks = f" on ranks {spans(report.ranks)}" if len(report.ranks) > 1 else ""
+    steps = f"{counted(report.steps, 'step')}{ranks}, " if report.steps else ""
+    line = f"{steps}{tally(report.findings)}"
+    line = line if report.complete else f"partial, {line} so far"
+    if doubt := _doubt(report):
+        line += f". {doubt[0].upper()}{doubt[1:]}" if report.findings else f", but {doubt}"
+    trained = len(_having(report, "trained"))
+    if report.parameters and not _nothing_known(report) and (trained or _having(report, *ODD)):
+        share = f"{trained:,} of {counted(len(report.parameters), 'parameter')} trained"
+        line += ". " + ", ".join([share, *_named(report, "unknown", "frozen")])
+    return line
+
+
+def question(report: Report, asker: Asker) -> str:
+    """What to type to learn why the oddest parameters do not train, if there are any."""
+    odd = _having(report, *ODD)
+    if not odd or _nothing_known(report):
+        return ""
+    pattern = as_shell_pattern(_patterns(report, odd[0].state)[0])
+    if asker == "shell":
+        quoted = pattern.replace("'", r"'\''")
+        return f"gradsan why '{quoted}' {_script(report.program)}"
+    return f"%gradsan why {pattern}" if asker == "notebook" else f"watch.why({pattern!r})"
+
+
+def _script(program: str) -> str:
+    if program.startswith("-m ") and "," not in program:
+        return shlex.join(program.split(" ", 1))
+    # A merged report may list several programs.
+    return shlex.quote(program) if program and ", " not in program else "SCRIPT"
+
+
+def _having(report: Report, *states: State) -> list[Parameter]:
+    return [p for state in states for p in report.parameters if p.state == state]
+
+
+def _nothing_known(report: Report) -> str:
+    """Why the report cannot tell whether anything trains, if it was meant to and cannot."""
+    if report.optimizer_steps is None or _having(report, "trained", "non-finite"):
+        return ""
+    if not report.optimizer_steps:
+        return "no optimizer stepped" if report.steps else "no backward pass was seen"
+    return "" if report.parameters else "no parameter was seen"
+
+
+def _doubt(report: Report) -> str:
+    """What keeps "no findings" from meaning that the model trains."""
+    if cause := _nothing_known(report):
+        return f"{cause}: {_NOTHING_KNOWN}"
+    if odd := len(_having(report, *ODD)):
+        subject = f"{counted(odd, 'parameter')} {'is' if odd == 1 else 'are'}"
+        return f"{subject} not training: {', '.join(_named(report, *ODD))}"
+    if report.parameters and not _having(report, "trained"):
+        return f"no parameter was seen to train: {', '.join(_named(report, 'unknown', 'frozen'))}"
+    return ""
+
+
+def _patterns(report: Report, state: State) -> list[str]:
+    return folded([p.name for p in _having(report, state)], [p.name for p in report.parameters])
+
+
+def _named(report: Report, *states: State) -> list[str]:
+    """Such as "4 frozen (model.embed.*)", for each of `states` that some parameter is in."""
+    parts = []
+    for state in states:
+        if parameters := _having(report, state):
+            patterns = _patterns(report, state)
+            shown = patterns[:_MOST_PATTERNS]
+            while len(shown) > 1 and len(", ".join(shown)) > _ROOM_FOR_PATTERNS:
+                shown.pop()
+            names = ", ".join(shown) + " and others" * (shown != patterns)
+            reason, *others = {p.reason for p in parameters}
+            if state == "unknown" and reason and not others:
+                names += f": {reason}"
+            parts.append(f"{len(parameters):,} {state} ({names})")
+    return parts
