@@ -17,7 +17,7 @@ DATA = harness.ROOT / "tests" / "data"
 # Each callable, with arguments that it must go on taking.
 CALLS = {
     "gradsan:watch": ((), ["record", "memory", "include"]),
-    "gradsan:install": ((), ["report", "record", "memory", "include"]),
+    "gradsan:install": ((), ["report", "record", "memory", "include", "fail_on"]),
     "gradsan:load_ipython_extension": (["shell"], []),
     "gradsan:unload_ipython_extension": (["shell"], []),
     "gradsan.cli:main": (["arguments"], []),

@@ -8,9 +8,11 @@ from types import TracebackType
 from typing import NoReturn, Self
 
 from gradsan.drivers.process.program import plain_traceback
+from gradsan.drivers.process.status import ExitStatus
 from gradsan.drivers.watching.options import checked_options
 from gradsan.drivers.watching.session import Session, current
-from gradsan.findings.model import Finding
+from gradsan.findings.model import SEVERITIES, Finding, Severity, reaches
+from gradsan.findings.settings import require_known
 
 StrPath = str | os.PathLike[str]
 
@@ -47,11 +49,15 @@ def install(
     record: str = "auto",
     memory: bool = False,
     include: Iterable[str] = (),
+    fail_on: Severity | None = None,
 ) -> None:
     """Watch the rest of this process, for when another launcher starts Python.
 
-    Under `gradsan run`, or called again, it does nothing.
+    With `fail_on`, a program that succeeds ends with status 1 if it got a finding of that severity
+    or worse. Under `gradsan run`, or called again, it does nothing.
     """
+    if fail_on is not None:
+        require_known(str(fail_on), SEVERITIES, "value", "fail_on")
     # A spawned child imports the main module again, and is then watched through its parent.
     if current() is not None or "__mp_main__" in sys._getframe(1).f_globals.get("__name__", ""):
         return
@@ -64,6 +70,7 @@ def install(
         whole_program=True,
     )
     session = Session(options)
+    exit_status = ExitStatus() if fail_on else None
     previous_hook, previous_exit = sys.excepthook, sys.exit
     exits: list[BaseException] = []
 
@@ -83,7 +90,9 @@ def install(
     def close() -> None:
         for error in exits:
             session.diagnose(error)
-        session.close()
+        findings = session.close().findings
+        if exit_status and fail_on and reaches(findings, fail_on):
+            exit_status.fail()
 
     sys.excepthook, sys.exit = excepthook, exit_from_handler
     atexit.register(close)
