@@ -270,6 +270,41 @@ def test_explain_refuses_what_it_does_not_know(explain, text, said):
     assert said in result.stderr
 
 
+TYPED = {
+    "A gradient is None": "grad is None; gradients are none; param.grad is None after backward; "
+    "no gradient; gradients not flowing; missing grads",
+    "A gradient is zero": "gradients are zero; grad is 0; vanishing gradients; dead ReLU",
+    "A loss, gradient or weight is NaN": "loss is nan; NaN loss; nan; loss becomes inf; "
+    "exploding gradients; training diverges; ValueError: found invalid values: tensor([nan, nan])",
+    "The loss does not go down": "loss does not decrease; model not learning; loss stuck; "
+    "Loss isn\u2019t going down; loss stays the same; it won't converge; accuracy doesn't improve; "
+    "loss goes up",
+    "Weights do not change": "weights don't update; parameters not changing; weights stay the same",
+    "Memory grows": "memory grows; GPU memory keeps increasing; OOM; RAM usage goes up every epoch",
+    "Training is slow": "backward is slow; each epoch gets slower",
+}
+
+
+@pytest.mark.parametrize("heading", TYPED)
+def test_explain_knows_a_symptom_by_its_usual_wordings(explain, heading):
+    for words in TYPED[heading].split("; "):
+        result = explain(words)
+        assert (result.returncode, result.stdout[: len(heading)]) == (0, heading), words
+
+
+def test_a_symptom_lists_its_rules_and_the_command_that_settles_it(explain):
+    lines = explain("grad", "is", "None").stdout.splitlines()
+    assert lines[2].split(maxsplit=1) == ["cut-gradient", page("cut-gradient").problem]
+    assert lines[3].startswith("lost-leaf ")
+    assert lines[-2].startswith("gradsan why PATTERN SCRIPT ")
+
+
+def test_words_of_an_error_that_are_a_symptom_too_get_both(explain):
+    rest = explain("CUDA out of memory").stdout.removeprefix(page("graph-leak").text)
+    assert rest.startswith("\nMemory grows") and "gradsan run --memory" in rest
+    assert explain("RuntimeError: CUDA out of memory.").stdout == page("graph-leak").text
+
+
 def test_explain_does_not_import_torch():
     result = harness.python("-X", "importtime", "-m", "gradsan", "explain", "second", "time")
     assert result.stdout.startswith("# stale-graph")

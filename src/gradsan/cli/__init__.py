@@ -15,7 +15,7 @@ _COMMANDS = {
     "check": "find autograd bugs in source files and notebooks without running them",
     "fix": "patch a program's autograd bugs, and prove the patch by running it",
     "report": "show, merge or convert saved reports",
-    "explain": "explain a rule, or an error message of PyTorch's",
+    "explain": "explain a rule, a symptom, or an error message of PyTorch's",
 }
 
 

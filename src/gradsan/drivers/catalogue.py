@@ -4,9 +4,19 @@ from pathlib import Path
 
 from gradsan.findings import settings
 from gradsan.rules import RULES
-from gradsan.rules.pages import Page, page, pages_for_error
+from gradsan.rules.pages import Page, page, pages_for_error, raised
+from gradsan.rules.symptoms import Symptom, symptom_in
 
-__all__ = ["NAMES", "Page", "load_settings", "page", "pages_for_error"]
+__all__ = [
+    "NAMES",
+    "Page",
+    "Symptom",
+    "load_settings",
+    "page",
+    "pages_for_error",
+    "raised",
+    "symptom_in",
+]
 NAMES = tuple(RULES)
 
 

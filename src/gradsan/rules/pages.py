@@ -49,10 +49,15 @@ def pages_for_error(text: str) -> list[Page]:
     hits = {p: {m[0] for s in p.messages if (m := _opening(s).search(pasted))} for p in pages}
     if found := [p for p in pages if hits[p]]:
         return sorted(found, key=lambda p: -len(hits[p]))
-    fragment = _letters(_ERROR_TYPE.sub("", text))
+    fragment = _letters(raised(text))
     if len(fragment) < _SHORTEST_FRAGMENT:
         return []
     return [p for p in pages if any(fragment in _letters(s.partition(": ")[2]) for s in p.messages)]
+
+
+def raised(text: str) -> str:
+    """The message of the last error in a pasted traceback; any other text as it is."""
+    return _ERROR_TYPE.sub("", text)
 
 
 def _opening(message: str) -> re.Pattern[str]:
