@@ -91,8 +91,8 @@ def install(
         for error in exits:
             session.diagnose(error)
         findings = session.close().findings
-        if exit_status and fail_on and reaches(findings, fail_on):
-            exit_status.fail()
+        if exit_status and fail_on:
+            exit_status.settle(fail=reaches(findings, fail_on))
 
     sys.excepthook, sys.exit = excepthook, exit_from_handler
     atexit.register(close)

@@ -31,11 +31,13 @@ class ExitStatus:
 
         return note_and_leave
 
-    def fail(self) -> None:
-        """From an `atexit` handler: end with status 1, unless the program has failed already."""
+    def settle(self, fail: bool) -> None:
+        """From an `atexit` handler. With `fail`, a program that has succeeded gets status 1."""
         frame = self._outermost
+        del self._outermost  # Or its variables die late, and their open files go unflushed.
         returned = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
-        if returned or not (hasattr(sys, "last_value") or self._asked not in (None, 0)):
+        failed = not returned and (hasattr(sys, "last_value") or self._asked not in (None, 0))
+        if fail and not failed:
             _end_with_failure()
 
 
