@@ -72,6 +72,8 @@ def test_only_the_contract_keys_are_needed_and_unknown_ones_are_passed_over(tmp_
 def test_docs_describe_every_field():
     docs = (harness.ROOT / "docs" / "reports.md").read_text(encoding="utf-8")
     for kind in filter(dataclasses.is_dataclass, vars(model).values()):
+        if kind is model.Answer:  # It is not saved.
+            continue
         section = re.search(rf"^### {kind.__name__}\n(.*?)(^#|\Z)", docs, re.M | re.S)[1]
         assert [f.name for f in dataclasses.fields(kind) if f"`{f.name}`" not in section] == []
 

@@ -16,11 +16,14 @@ from gradsan.findings.model import (
     GraphEdge,
     GraphGroup,
     Location,
+    Look,
     Memory,
     MemoryItem,
     MemoryRow,
     MemorySample,
+    Parameter,
     Report,
+    Term,
 )
 from gradsan.findings.report import load
 from gradsan.output.html import to_fragment, to_html
@@ -82,7 +85,30 @@ def full_of(text, count):
     items = (MemoryItem("saved", text, text, 1000),) * count
     rows = tuple(MemoryRow(place, items) for place in places)
     memory = Memory(1000, 1, rows, tuple(MemorySample(i, i) for i in range(count)))
-    return Report((finding,) * count, text, unobserved=texts, memory=memory)
+    names = tuple(f"{text}.{text}{i}" for i in range(count))
+    history = tuple(Look(i, i, i) for i in range(count))
+    parameters = tuple(
+        Parameter(name, "not-updated", 1, name, location=place, history=history)
+        for name, place in zip(names, places, strict=True)
+    )
+    terms = tuple(Term(text, place, place, names[:1], names[1:2]) for place in places[:3])
+    report = Report((finding,) * count, text, count, unobserved=texts, memory=memory)
+    return dataclasses.replace(report, parameters=parameters, terms=terms, checked=texts)
+
+
+def adapters():
+    """24 frozen blocks with an adapter each. That of block 17 stopped in step 10."""
+    history = tuple(Look(step, 10.0**-step, 0.01) for step in (1, 10, 19))
+    parameters = []
+    for i in range(24):
+        adapter = Parameter(f"model.layers.{i}.adapter.weight", "trained", history=history)
+        if i == 17:
+            stopped = (*history[:1], Look(10, 1.0, 0.0))
+            adapter = Parameter(adapter.name, "not-updated", 10, "its rate is 0", history=stopped)
+        parameters += (Parameter(f"model.layers.{i}.base.weight", "frozen"), adapter)
+    names = tuple(p.name for p in parameters[1::2])
+    terms = (Term("task", reaches=names), Term("penalty", cut=names[:2]))
+    return Report((), "train.py", 19, parameters=tuple(parameters), terms=terms, optimizer_steps=19)
 
 
 def boxes(page, selector):
@@ -190,7 +216,16 @@ def test_markup_in_the_source_stays_text(visit, render):
     shown = text[:-3] + r"\x00\u202e\ud800"
     page = visit(render(full_of(text, 2))).frames[-1]
     expect(page.locator(".laid-out")).to_have_count(2)
-    for selector in ("h2", ".line pre", ".label", ".detail pre", ".added", "summary", "li"):
+    for selector in (
+        ".finding h2",
+        ".line pre",
+        ".label",
+        ".detail pre",
+        ".added",
+        ".memory summary",
+    ):
+        expect(page.locator(selector).first).to_contain_text(shown)
+    for selector in (".closing", ".unobserved", "summary .module", ".reason", "table"):
         expect(page.locator(selector).first).to_contain_text(shown)
     expect(page.locator("em")).to_have_count(0)
     expect(page.locator("script")).to_have_count(1)
@@ -247,9 +282,76 @@ def test_narrow_window_needs_no_sideways_scrolling(visit):
 def test_clean_report_says_so_and_what_went_unobserved(visit):
     page = visit(to_html(Report(program="train.py", steps=3, unobserved=("a thread",))))
     assert page.title() == "gradsan: no findings in train.py"
-    expect(page.locator("main")).to_have_text(
-        "No findings in what gradsan could observe. Not observed a thread"
+    expect(page.locator(".closing")).to_contain_text("3 steps, no findings. Some of the run was")
+    expect(page.locator(".unobserved")).to_have_text("Not observed a thread")
+    expect(page.locator(".clean")).to_have_count(0)
+
+
+def test_tree_opens_down_to_the_odd_parameter_and_folds_the_rest(visit):
+    page = visit(to_html(adapters()))
+    assert page.title() == "gradsan: no findings, 1 parameter not training in train.py"
+    expect(page.locator(".clean")).to_have_count(0)
+    expect(page.locator(".closing code")).to_have_text(
+        "gradsan why 'model.layers.17.adapter.weight' train.py"
     )
+    expect(page.locator(".module:visible")).to_have_text(
+        [
+            "Module",
+            "model.layers",
+            "{0-16,18-23}",
+            "base.weight",
+            "adapter.weight",
+            "block by block",
+            "17",
+            "base.weight",
+            "adapter.weight",
+        ]
+    )
+    odd = page.locator("div.row.not-updated")
+    expect(odd.locator(".state, .reason")).to_have_text(
+        ["not-updated", "seen since step 10: its rate is 0"]
+    )
+    states = page.locator(".tree summary").first.locator(".state").all()
+    assert len({colour(state, "backgroundColor") for state in states}) == 3
+    page.locator(".blocks summary").press("Enter")
+    expect(page.locator(".blocks div.row:visible")).to_have_count(23)
+    expect(page.locator(".terms tr")).to_have_text(
+        [
+            "Trainable parameters task penalty",
+            "model.layers.{0-1}.*reachescut",
+            "model.layers.{2-23}.*reachesindependent",
+        ]
+    )
+
+
+def test_charts_have_a_log_scale_and_end_with_the_last_look(visit):
+    page = visit(to_html(adapters()))
+    falling = page.locator("div.row.trained polyline").first
+    assert falling.get_attribute("points").split()[1:] == ["0.0,0", "50.0,40", "100.0,80"]
+    stopped = page.locator("div.row.not-updated polyline").last
+    assert stopped.get_attribute("points").split()[1:] == ["0.0,40", "50.0,100"]
+
+
+def test_tree_that_is_thinned_keeps_the_odd_parameter():
+    parameters = [Parameter(f"table.key{i}", "trained") for i in range(5000)]
+    parameters[4000] = Parameter("table.key4000", "no-gradient")
+    html = to_html(Report(parameters=tuple(parameters)))
+    assert ">key4000<" in html
+    assert "Not shown: 4,936 more parameters." in html
+
+
+def test_fragment_has_the_closing_line_unless_it_is_of_one_finding(visit):
+    frames = to_fragment(adapters()) + to_fragment(Report(REPORT.findings[:1], "notebook"))
+    whole, single = visit(f"<!doctype html><meta charset=utf-8>{frames}").frames[1:]
+    expect(whole.locator(".closing code")).to_contain_text("%gradsan why model.layers.17.")
+    expect(whole.locator(".tree")).to_be_visible()
+    expect(single.locator("main > *")).to_have_class(["card finding error"])
+
+
+def test_long_path_keeps_its_file_name(visit):
+    place = Location("/very/long/way/to/the/models/modeling_a_long_architecture.py", 1234)
+    page = visit(to_html(with_graph([GraphGroup(0, "Add", place)], [])))
+    expect(page.locator(".node .head")).to_have_text("…/modeling_a_long_architecture.py:1234")
 
 
 def test_partial_report_is_no_all_clear(visit):

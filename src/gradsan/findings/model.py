@@ -228,3 +228,4 @@ class Report:
     parameters: tuple[Parameter, ...] = ()
     terms: tuple[Term, ...] = ()
     optimizer_steps: int | None = None  # None in a report that keeps no account of parameters.
+    checked: tuple[str, ...] = ()  # The rules that the run was checked against.

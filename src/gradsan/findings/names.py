@@ -9,6 +9,8 @@ from itertools import islice, takewhile
 from gradsan.findings.words import spans
 
 _SEPARATOR = re.compile(r"([.\[\]])")
+_MOST_CHOICES = 3
+_LONG_START = 16
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
@@ -35,9 +37,9 @@ def unnumbered(name: str) -> str:
 
 
 def folded(names: Iterable[str], among: Iterable[str]) -> list[str]:
-    """Few patterns that cover `names`, and no other name `among` all.
+    """Few patterns that cover `names`, and no other name `among` all. The widest is first.
 
-    `*` stands for any text, and `{0-5,8}` for one of those numbers.
+    `*` stands for any text, and `{0-5,8}` or `{key,value}` for one of those.
     """
     inside = dict.fromkeys(names)
     outside = sorted(name for name in among if name not in inside)
@@ -54,35 +56,44 @@ def folded(names: Iterable[str], among: Iterable[str]) -> list[str]:
     for name in inside:
         pattern = next((f"{module}.*" for module in _modules(name) if module not in mixed), name)
         whole.setdefault(pattern, []).append(name)
-    alone = Counter(unnumbered(pattern) for pattern in whole)
-    patterns = [
-        covered[0] if len(covered) == alone[unnumbered(pattern)] == 1 else pattern
+    likes = Counter(map(unnumbered, whole))
+    patterns = {
+        covered[0] if len(covered) == likes[unnumbered(pattern)] == 1 else pattern: len(covered)
         for pattern, covered in whole.items()
-    ]
+    }
 
-    def numbers(parts: Sequence[str], head: str, tail: str) -> str | None:
-        if not all(_NUMBER.fullmatch(part) for part in parts):
-            return None
-        listing = spans(sorted(map(int, parts))).replace(", ", ",")
-        return words(parts, head, tail) or f"{{{listing}}}"
+    def star(parts: Sequence[str], head: str, tail: str) -> str:
+        return "*" if head and "{" not in head + tail and is_exact(f"{head}*{tail}") else ""
 
-    def words(parts: Sequence[str], head: str, tail: str) -> str | None:
-        return "*" if head and "{" not in head + tail and is_exact(f"{head}*{tail}") else None
+    def numbers(parts: Sequence[str], head: str, tail: str) -> str:
+        if not all(map(_NUMBER.fullmatch, parts)):
+            return ""
+        return star(parts, head, tail) or f"{{{spans(sorted(map(int, parts))).replace(' ', '')}}}"
 
-    return _joined(_joined(patterns, numbers), words)
+    def words(parts: Sequence[str], head: str, tail: str) -> str:
+        few = head and len(parts) <= _MOST_CHOICES and all(map(str.isidentifier, parts))
+        return f"{{{','.join(parts)}}}" if few else ""
+
+    patterns = _joined(_joined(patterns, numbers), star)
+    if len(patterns) > _MOST_CHOICES:
+        patterns = _joined(patterns, words)
+    return sorted(patterns, key=lambda pattern: -patterns[pattern])
 
 
 def as_shell_pattern(pattern: str) -> str:
-    """One of `folded` as `ignore-parameters` reads it, with the first of any choice of numbers."""
-    return re.sub(r"[\[\]]", "?", re.sub(r"\{(\d+)[\d,-]*\}", r"\1", pattern))
+    """One of `folded` as `ignore-parameters` reads it, with the first of each choice."""
+    return re.sub(r"[\[\]]", "?", re.sub(r"\{(\w+)[\w,-]*\}", r"\1", pattern))
 
 
 def _modules(name: str) -> list[str]:
     return [name[:i] for i, character in enumerate(name) if character == "."]
 
 
-def _joined(patterns: list[str], join: Callable[[list[str], str, str], str | None]) -> list[str]:
-    """Make one of patterns that differ in one part only, where `join` has a word for the parts."""
+def _joined(patterns: dict[str, int], join: Callable[[list[str], str, str], str]) -> dict[str, int]:
+    """Make one of patterns that differ in one part only, where `join` has a word for the parts.
+
+    Each pattern comes with the number of names that it covers.
+    """
     split = [_SEPARATOR.split(pattern) for pattern in patterns]
     for i in range(0, max(map(len, split), default=0), 2):
         alike: dict[tuple[str, str], list[list[str]]] = {}
@@ -90,8 +101,17 @@ def _joined(patterns: list[str], join: Callable[[list[str], str, str], str | Non
             if i < len(parts):
                 alike.setdefault(("".join(parts[:i]), "".join(parts[i + 1 :])), []).append(parts)
         for around, group in alike.items():
-            differing = list({parts[i] for parts in group})
+            differing = list(dict.fromkeys(parts[i] for parts in group))
             if len(differing) > 1 and (word := join(differing, *around)):
                 for parts in group:
                     parts[i] = word
-    return list(dict.fromkeys(map("".join, split)))
+    joined: Counter[str] = Counter()
+    for parts, count in zip(split, patterns.values(), strict=True):
+        joined["".join(parts)] += count
+    return joined
+
+
+def long_start(names: Sequence[str]) -> str:
+    """The modules that all of `names` start with, if they are long enough to be left out."""
+    module = owner(names) if names else ""
+    return f"{module}." if len(module) > _LONG_START else ""

@@ -97,6 +97,7 @@ def merge(reports: Sequence[Report]) -> Report:
         parameters=_merged_parameters(reports),
         terms=_merged_terms(reports),
         optimizer_steps=max(stepped, default=None),
+        checked=tuple(dict.fromkeys(rule for report in reports for rule in report.checked)),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from gradsan.findings.model import Report
-from gradsan.findings.names import owner
+from gradsan.findings.names import long_start
 from gradsan.findings.words import counted
 from gradsan.output import grouping
 from gradsan.output.outcome import ODD
@@ -14,7 +14,6 @@ from gradsan.output.terminal import paint, plain, width
 _COLUMNS = 100
 _MOST_TERMS = 4  # Side by side. Further ones go in a table below.
 _LONGEST_TERM = 14
-_LONG_NAME = 40
 _COLOURS: dict[str, str] = {
     **dict.fromkeys(ODD, "1;33"),
     "non-finite": "1;31",
@@ -31,22 +30,22 @@ def render_health(report: Report, colour: bool = False) -> str:
         return "this report keeps no account of parameters"
     if not report.parameters:
         return "no parameter was seen"
-    parts = [_modules(report, colour)]
-    parts += (_terms(loss, colour) for loss in grouping.by_term(report))
+    prefix = long_start([p.name for p in report.parameters])
+    parts = [_modules(report, prefix, colour)]
+    parts += (_terms(loss, prefix, colour) for loss in grouping.by_term(report))
     tables = ["\n".join(part) for part in parts]
     if not report.terms:
         tables.append("which term of the loss reaches which module was not observed")
     return "\n\n".join(tables)
 
 
-def _modules(report: Report, colour: bool) -> Iterator[str]:
+def _modules(report: Report, prefix: str, colour: bool) -> Iterator[str]:
     rows = grouping.by_module(report.parameters)
-    prefix = _prefix([name for name, _ in rows])
     yield (
         f"{counted(len(report.parameters), 'parameter')} after {counted(report.steps, 'step')} "
         f"({report.recorded_steps:,} recorded in full); a..b is the range over a row's tensors"
     )
-    yield from _wrapped(f"names start with {prefix}" * bool(prefix))
+    yield from _wrapped(f"the start of each name is left out: {prefix}" * bool(prefix))
     cells = [
         (
             name.removeprefix(prefix).replace(f", {prefix}", ", "),
@@ -67,7 +66,7 @@ def _modules(report: Report, colour: bool) -> Iterator[str]:
             yield from _wrapped(f"these {len(run)} rows: " * (len(run) > 1) + note, "  ^ ")
 
 
-def _terms(loss: grouping.Loss, colour: bool) -> Iterator[str]:
+def _terms(loss: grouping.Loss, prefix: str, colour: bool) -> Iterator[str]:
     call = f"the backward call at {loss.backward}" if loss.backward else "a backward call"
     yield from _wrapped(f"terms of the loss, for {call}")
     heads = []
@@ -78,20 +77,12 @@ def _terms(loss: grouping.Loss, colour: bool) -> Iterator[str]:
         place = f"at {term.location}" if term.location else ""
         about = " ".join(filter(None, [term.name * (heads[-1] != term.name), place]))
         yield from _wrapped(f"{heads[-1]}: {about}" * bool(about), "  ")
-    prefix = _prefix([name for name, _ in loss.rows])
-    yield from _wrapped(f"names start with {prefix}" * bool(prefix))
     for start in range(0, len(heads), _MOST_TERMS):
         some = slice(start, start + _MOST_TERMS)
         cells = [(name.removeprefix(prefix), *links[some]) for name, links in loss.rows]
         yield from _table(("trainable parameters", *heads[some]), cells, colour)
     if any("cut" in links for _, links in loss.rows):
         yield "cut: the term was computed from these parameters, and gives them no gradient"
-
-
-def _prefix(names: Sequence[str]) -> str:
-    """What to say once above the names, if they are long."""
-    module = owner(names) if any(len(name) > _LONG_NAME for name in names) else ""
-    return f"{module}." if module and not set(module) & set("*{") else ""
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], colour: bool) -> Iterator[str]:

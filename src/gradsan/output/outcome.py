@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gradsan.findings.model import SEVERITIES, Finding, Parameter, Report, State
-from gradsan.findings.names import as_shell_pattern, folded
+from gradsan.findings.names import as_shell_pattern, folded, long_start
 from gradsan.findings.words import counted, spans
 
 # Where the reader would ask why a parameter does not train.
@@ -34,7 +34,8 @@ def verdict(report: Report) -> str:
 
 
 def is_all_clear(report: Report) -> bool:
-    return report.complete and not (report.findings or _doubt(report) or _having(report, "unknown"))
+    doubts = (report.findings, report.unobserved, _doubt(report), _having(report, "unknown"))
+    return report.complete and not any(doubts)
 
 
 def established(report: Report) -> str:
@@ -58,6 +59,8 @@ def question(report: Report, asker: Asker) -> str:
     if not odd or _nothing_known(report):
         return ""
     pattern = as_shell_pattern(_patterns(report, odd[0].state)[0])
+    if asker == "shell" and report.program.endswith(".ipynb"):
+        asker = "notebook"
     if asker == "shell":
         quoted = pattern.replace("'", r"'\''")
         return f"gradsan why '{quoted}' {_script(report.program)}"
@@ -97,7 +100,12 @@ def _doubt(report: Report) -> str:
 
 
 def _patterns(report: Report, state: State) -> list[str]:
-    return folded([p.name for p in _having(report, state)], [p.name for p in report.parameters])
+    """They may lack leading parts, as those of `ignore-parameters` may."""
+    among = [p.name for p in report.parameters]
+    start = long_start(among)
+    patterns = folded([p.name for p in _having(report, state)], among)
+    short = [pattern.removeprefix(start) for pattern in patterns]
+    return short if all(pattern[:1].isalpha() for pattern in short) else patterns
 
 
 def _named(report: Report, *states: State) -> list[str]:

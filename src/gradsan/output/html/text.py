@@ -11,6 +11,7 @@ from gradsan.output.terminal import marked_span, plain
 
 _LONGEST = 200
 _LONGEST_PROSE = 800
+_LONGEST_FILE = 64
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -30,7 +31,13 @@ def prose(text: str, most: int = _LONGEST_PROSE) -> Markup:
 
 
 def tail(name: Location | str, most: int = 120) -> str:
-    """A place or a dotted name. A long one loses its start, which says the least."""
+    """A place or a dotted name. A long one loses its start, which says the least.
+
+    A place keeps its file's name, unless that is very long too.
+    """
+    if isinstance(name, Location):
+        file = str(name).replace("\\", "/").rpartition("/")[2]
+        most = max(most, min(len(f"…/{file}"), _LONGEST_FILE))
     visible = plain(str(name)[-most - 1 :])
     return visible if len(visible) <= most else "…" + visible[1 - most :]
 
