@@ -166,7 +166,56 @@ def test_a_crash_keeps_its_traceback_and_gains_the_cause(watched):
     assert "RuntimeError: one of the variables needed" in failures["test_crash"]
     assert re.search(r"--> test_it.py:25\nE +25 \|     y \+= 1", failures["test_crash"])
     for name in ("test_crash", "test_crash_in_a_call", "test_fixture", "test_unittest_crash"):
-        assert "gradsan" not in failures[name]
+        assert not re.search(r"gradsan[/\\]", failures[name])
+
+
+def test_a_test_that_ran_a_backward_gets_the_closing_line(watched):
+    result, failures = watched
+    assert "\ngradsan: 8 steps, 1 warning" in failures["test_uncleared"]
+    assert "gradsan: 8 steps, 1 warning" in failures["test_assertion"]
+    assert "gradsan:" not in failures["test_crash_in_a_call"]
+    assert re.search(r"test_right _+\n.*gradsan call -+\ngradsan: 8 steps, no f", result.stdout)
+    assert "gradsan: 4 passing tests ran a backward" in result.stdout
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
+def test_a_failure_in_a_subtest_is_diagnosed(tmp_path):
+    source = (
+        SUITE.partition("    def test_uncleared(")[0]
+        + """
+    def test_fixture(subtests, model):
+        for name in ("first", "again"):
+            with subtests.test(name):
+                crash()
+        with subtests.test("right"):
+            train(model)
+        with subtests.test("unrelated"):
+            raise KeyError
+        with subtests.test("silent"):
+            train(model, clear=False)
+            assert False
+
+    class Case(unittest.TestCase):
+        def test_unittest(self):
+            with self.subTest("skipped"):
+                self.skipTest("no")
+            with self.subTest("crash"):
+                torch.ones(2, requires_grad=True).add_(1)
+    """
+    )
+    output = run(tmp_path, source, "--gradsan", "-rN", forked=True)[0].stdout
+    _, *parts = re.split(r"(?m)^_+ (.*) _+$", output)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert rules(sections) == {
+        "test_fixture [first]": ["overwritten-value"],
+        "test_fixture [again]": ["overwritten-value"],
+        "test_fixture [unrelated]": [],
+        "test_fixture [silent]": ["uncleared-grad"],
+        "test_fixture": [],
+        "Case.test_unittest [crash]": ["leaf-write"],
+    }
+    assert "1 error, 1 warning" in sections["test_fixture"]
+    assert not re.search(r"gradsan[/\\]", output)
 
 
 def test_a_note_is_shown_and_fails_nothing(watched):
@@ -182,7 +231,9 @@ def test_a_wrong_marker_is_named(watched):
 
 def test_xdist(tmp_path):
     pytest.importorskip("xdist")
-    assert rules(run(tmp_path, SUITE, "--gradsan", "-n", "2")[1]) == FOUND
+    result, failures = run(tmp_path, SUITE, "--gradsan", "-n", "2")
+    assert rules(failures) == FOUND
+    assert "gradsan: 4 passing tests ran a backward" in result.stdout
 
 
 def test_without_the_flag_only_marked_tests_are_watched_and_nothing_is_left_behind(tmp_path):

@@ -7,14 +7,27 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from gradsan.drivers.watching.session import Session
+    from gradsan.findings.model import Finding
 
-_SESSION: pytest.StashKey[Session] = pytest.StashKey()
+_MOST_LISTED = 3
+
+
+@dataclasses.dataclass
+class _Watched:
+    session: Session
+    told: list[Finding] = dataclasses.field(default_factory=list)  # Under failed subtests.
+    last_error: BaseException | None = None  # Held, since a session knows an error by its id.
+
+
+_WATCHED: pytest.StashKey[_Watched] = pytest.StashKey()
+# For a test that ran a backward: its closing line, or nothing if all that could train did.
+_DOUBT: pytest.StashKey[str] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,7 +50,8 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     if not item.config.getoption("gradsan") and not item.get_closest_marker("gradsan"):
         return (yield)
-    session = item.stash[_SESSION] = _session_for(item)
+    session = _session_for(item)
+    item.stash[_WATCHED] = _Watched(session)
     session.start()
     try:
         return (yield)
@@ -49,7 +63,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
-    if _SESSION not in item.stash:
+    if _WATCHED not in item.stash:
         return (yield)
     try:
         yield
@@ -65,9 +79,48 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> None:
     """For a test that was set up and not called, as with `--setup-only`."""
-    if _SESSION in item.stash:
-        item.stash[_SESSION].close()
-        del item.stash[_SESSION]
+    if _WATCHED in item.stash:
+        item.stash[_WATCHED].session.close()
+        del item.stash[_WATCHED]
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    # A report on a test that is still being watched is that of a subtest.
+    if _WATCHED in item.stash and call.when == "call" and call.excinfo:
+        from unittest import SkipTest
+
+        error = call.excinfo.value
+        excused = isinstance(error, (SkipTest, pytest.xfail.Exception))
+        if isinstance(error, (Exception, pytest.fail.Exception)) and not excused:
+            _conclude_subtest(item.stash[_WATCHED], error)
+            call.excinfo = pytest.ExceptionInfo.from_exception(error)
+    report = yield
+    if _DOUBT in item.stash and call.when == "call":
+        vars(report)["gradsan_doubt"] = item.stash[_DOUBT]  # xdist passes this on.
+        del item.stash[_DOUBT]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """A failed test shows its own closing line. This speaks for those that passed."""
+    passed = [r for r in terminalreporter.stats.get("passed", ()) if hasattr(r, "gradsan_doubt")]
+    if not passed:
+        return
+    from gradsan.findings.words import counted
+    from gradsan.output.terminal import plain
+
+    doubted = [report for report in passed if report.gradsan_doubt]
+    lead = f"gradsan: {counted(len(passed), 'passing test')} ran a backward"
+    if len(doubted) < len(passed):
+        lead += f"; in {len(passed) - len(doubted):,}, every parameter that is not frozen trained"
+    terminalreporter.line(f"{lead}{'. Not so in:' if 0 < len(doubted) < len(passed) else '.'}")
+    for report in doubted[:_MOST_LISTED]:
+        terminalreporter.line(f"  {plain(report.nodeid)}: {report.gradsan_doubt}.")
+    if rest := doubted[_MOST_LISTED:]:
+        terminalreporter.line(f"  and {len(rest):,} more; `-rP` shows each test's closing line")
 
 
 def _session_for(item: pytest.Item) -> Session:
@@ -103,25 +156,54 @@ def _allowed(item: pytest.Item) -> list[str]:
     return rules
 
 
-def _conclude(item: pytest.Item, error: BaseException | None) -> None:
-    """Add the findings to the test's error; without one, fail the test if they call for it."""
+def _diagnose(session: Session, error: BaseException) -> None:
     from gradsan.drivers.process.program import hide_our_frames
-    from gradsan.findings.model import reaches
+
+    session.diagnose(error)
+    hide_our_frames(error)
+    # A failed assertion comes after the work, and a silent bug is often the reason for it.
+    session.cut_short = not isinstance(error, (AssertionError, pytest.fail.Exception))
+
+
+def _conclude_subtest(watched: _Watched, error: BaseException) -> None:
+    """Add the findings so far to the subtest's error, and start afresh for the next one."""
     from gradsan.output.terminal import render_finding
 
+    session = watched.session
+    _diagnose(session, error)
+    if session.monitor:
+        session.monitor.finish(session.cut_short)
+        if findings := session.results.findings:
+            error.add_note("\n" + "\n\n".join(map(render_finding, findings)))
+            watched.told += findings
+            session.monitor.adjourn()
+    session.cut_short, watched.last_error = False, error
+
+
+def _conclude(item: pytest.Item, error: BaseException | None) -> None:
+    """Add the findings to the test's error; without one, fail the test if they call for it."""
+    from gradsan.findings.model import Report, reaches
+    from gradsan.findings.report import merge
+    from gradsan.output.outcome import established
+    from gradsan.output.terminal import plain, render_finding, render_summary
+
     __tracebackhide__ = True
-    session = item.stash[_SESSION]
-    del item.stash[_SESSION]  # pytest keeps its items to the end.
+    watched = item.stash[_WATCHED]
+    del item.stash[_WATCHED]  # pytest keeps its items to the end.
     if error is not None:
-        session.diagnose(error)
-        hide_our_frames(error)
-        # A failed assertion comes after the work, and a silent bug is often the reason for it.
-        session.cut_short = not isinstance(error, (AssertionError, pytest.fail.Exception))
-    findings = session.close().findings
-    text = "\n\n".join(map(render_finding, findings))
+        _diagnose(watched.session, error)
+    report = watched.session.close()
+    findings = report.findings
+    parts = list(map(render_finding, findings))
+    if report.steps:
+        report = merge([report, Report(tuple(watched.told))])
+        parts.append(render_summary(report, asker=None))
+        states = {parameter.state for parameter in report.parameters} - {"frozen"}
+        item.stash[_DOUBT] = "" if states == {"trained"} else plain(established(report))
+    text = "\n\n".join(parts)
     if findings and error is not None:
         error.add_note(f"\n{text}")
     elif reaches(findings, "warning"):
         pytest.fail(text, pytrace=False)
-    elif findings:
+    elif text:
         item.add_report_section("call", "gradsan", text)
