@@ -35,6 +35,7 @@ WITHIN_RUNTIME = {
     "queries": ["facts"],
     "capture": ["facts", "process"],
     "adapters": ["facts", "process", "capture"],
+    "account": ["facts", "capture", "queries"],
     "check": ["facts", "queries"],
 }
 

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, reduce
 from types import CodeType, FrameType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+T = TypeVar("T")
 Node = Any  # An autograd node. Its classes are generated, and share no Python base.
 Patch = tuple[Any, str, Any]  # An object, an attribute of it, and the value to put there.
 
@@ -43,6 +44,8 @@ _in_transform = _private("_C._are_functorch_transforms_active")
 _has_storage = _private("_C._has_storage")
 _count_dispatch_modes = _private("_C._len_torch_dispatch_stack")
 _profiling = _private("_C._autograd._profiler_enabled")
+_set_eval_frame = _private("_C._dynamo.eval_frame.set_eval_frame")
+no_autocast: Callable[[], Any] = _private("_C._DisableAutocast")
 graph_task: Callable[[], int] = _private("_C._current_graph_task_id")
 
 ENGINE = (torch.autograd, "_engine_run_backward")  # Every backward and `autograd.grad` calls it.
@@ -51,6 +54,7 @@ UNSCALE = "_amp_foreach_non_finite_check_and_unscale_"  # What GradScaler does t
 MODULE_CALL = "_wrapped_call_impl"  # The frame of `module(...)`.
 FORWARD_CALLER = "Module._call_impl"  # With no hooks, it calls nothing but the forward.
 MODULE_HOOK = "BackwardHookFunctionBackward"  # The node that runs a full backward hook.
+CHECKPOINT_FORWARD = "CheckpointFunction.forward"  # The reentrant kind, in torch or a framework.
 GRAD_SWITCH = "_set_grad_enabled"
 _PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # It converts to no other type.
 
@@ -108,6 +112,31 @@ def for_arithmetic(tensor: Tensor) -> Tensor:
     if tensor.dtype.itemsize == 1 and tensor.is_floating_point():
         return tensor.float()
     return tensor.to(torch.complex64) if tensor.dtype is torch.complex32 else tensor
+
+
+def local_part(tensor: Tensor) -> Tensor:
+    """This rank's shard. An operation on the whole might wait for the other ranks."""
+    return getattr(tensor, "_local_tensor", tensor) if is_sharded(tensor) else tensor
+
+
+def local_values(tensor: Tensor) -> Tensor | None:
+    """As a plain dense tensor, if they can be read. Call it `unobserved`."""
+    tensor = local_part(tensor)
+    kind: Any = type(tensor)
+    if is_overheard() or kind.__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return None
+    if nn.parameter.is_lazy(tensor) or tensor.is_quantized:
+        return None
+    values = Tensor.detach(tensor)
+    if values.layout != torch.strided and not values.is_mkldnn:
+        values = values._values() if values.is_sparse else values.values()
+    return for_arithmetic(values) if has_values(values) else None
+
+
+def norms(tensors: list[Tensor], order: float) -> Tensor:
+    """One for each of several tensors of one type, on one device."""
+    wide = torch.promote_types(tensors[0].dtype, torch.float32)
+    return torch.stack(_private("_foreach_norm")(tensors, order, dtype=wide))
 
 
 def is_sharded(parameter: Tensor) -> bool:
@@ -221,7 +250,25 @@ def members(module: nn.Module) -> Iterator[tuple[str, object]]:
 
 
 def parameter_of(module: nn.Module, name: str) -> Tensor | None:
-    return module._parameters.get(name)
+    table = module._parameters  # TorchScript's has no `get`.
+    return table[name] if name in table else None  # noqa: SIM401
+
+
+def own_parameters(module: nn.Module) -> dict[str, Tensor]:
+    table = vars(module).get("_parameters", {})
+    return {name: value for name, value in list(table.items()) if isinstance(value, Tensor)}
+
+
+def children(module: nn.Module) -> list[tuple[str, nn.Module]]:
+    table = vars(module).get("_modules", {})
+    return [(name, child) for name, child in list(table.items()) if isinstance(child, nn.Module)]
+
+
+def is_wrapping(module: nn.Module, child: str) -> bool:
+    """Whether this child is the user's module, and `module` only torch's wrapper around it."""
+    if child == "module":
+        return isinstance(module, (nn.DataParallel, nn.parallel.DistributedDataParallel))
+    return child in ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 
 
 def compile_patch(dynamo: ModuleType, notify: Callable[[bool, FrameType], None]) -> Patch:
@@ -229,16 +276,24 @@ def compile_patch(dynamo: ModuleType, notify: Callable[[bool, FrameType], None])
     original = getattr(dynamo, "_maybe_set_eval_frame", None)
     if original is None:
         raise Unsupported(f"torch {torch.__version__} has no {DYNAMO}._maybe_set_eval_frame")
-    set_eval_frame = _private("_C._dynamo.eval_frame.set_eval_frame")
 
     def switch(callback: object) -> object:
-        prior = set_eval_frame(None)
+        prior = _set_eval_frame(None)
         notify(callback is not None, sys._getframe(1))
         original(callback)
         return prior
 
     never_compile(switch.__code__)
     return dynamo, "_maybe_set_eval_frame", switch
+
+
+def uncompiled(function: Callable[..., T], *arguments: object) -> T:
+    """Call it from within a compiled function, and keep the compiler off all that it calls."""
+    prior = _set_eval_frame(None)
+    try:
+        return function(*arguments)
+    finally:
+        _set_eval_frame(prior)
 
 
 def never_compile(code: CodeType) -> None:

@@ -10,7 +10,7 @@ from gradsan.drivers.process.program import (
     plain_traceback,
     print_as_python_would,
 )
-from gradsan.drivers.watching.options import RECORD, checked_options
+from gradsan.drivers.watching.options import checked_options
 from gradsan.drivers.watching.session import Session, is_failure
 from gradsan.errors import GradsanError
 from gradsan.findings.model import SEVERITIES, reaches
@@ -32,9 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--record",
-        choices=RECORD,
+        metavar="auto|all|FROM:TO",
         default="auto",
-        help="record every step, or sleep while the program repeats itself (the default)",
+        help="sleep while the program repeats itself (the default), never, or outside these steps",
+    )
+    parser.add_argument(
+        "--health",
+        action="store_true",
+        help="end with each module's state, and which term of the loss reaches it",
     )
     parser.add_argument(
         "--include",
@@ -73,6 +78,7 @@ def execute(options: argparse.Namespace) -> int:
         include=options.include,
         program=str(program),
         whole_program=True,
+        health=options.health,
     )
     session = Session(watching, relaunch=True)
     session.sites.boundary = sys._getframe()

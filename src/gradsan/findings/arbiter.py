@@ -62,6 +62,13 @@ class Arbiter:
         own = (c for c in due if not any(self._explains(cause, c) for cause in causes))
         return sorted((c for c in own if self._settings.allows(c.finding)), key=self._rank)
 
+    def about(self, subject: Hashable) -> list[Finding]:
+        """What stands or is suspected of it, the gravest first, whatever the settings hide."""
+        self._drop_disproved()
+        claims = (*self._upheld.values(), *self._open.values(), *self._past.values())
+        own = (c for c in claims if subject in c.subjects and not c.fallback)
+        return [claim.current for claim in sorted(own, key=self._rank)]
+
     def drop_suspicions(self) -> None:
         self._open = {slot: claim for slot, claim in self._open.items() if claim.holds is None}
 
@@ -71,7 +78,9 @@ class Arbiter:
         for claim in (*self._upheld.values(), *self._open.values()):
             if claim.covers and claim.proven():
                 note = replace(claim.finding, severity="note")
-                self._past[note.key] = Claim(note, covers=claim.covers)
+                self._past[note.key] = Claim(
+                    note, claim.subjects, claim.covers, fallback=claim.fallback
+                )
         self._upheld.clear()
         self._open = {slot: claim for slot, claim in self._open.items() if not claim.proven()}
 
@@ -80,14 +89,17 @@ class Arbiter:
 
     def _causes(self) -> list[Claim]:
         every = (*self._upheld.values(), *self._open.values(), *self._past.values())
-        return [claim for claim in every if claim.covers]
+        return [claim for claim in every if claim.covers or claim.subjects]
 
     def _explains(self, cause: Claim, symptom: Claim) -> bool:
         first, second = cause.finding, symptom.finding
-        if first.key == second.key or symptom.subjects.isdisjoint(cause.covers):
+        covered = cause.covers | cause.subjects if symptom.fallback else cause.covers
+        if first.key == second.key or symptom.subjects.isdisjoint(covered):
             return False
         if first.severity == "note" != second.severity:  # A mere note hides no alarm.
             return False
+        if symptom.fallback != cause.fallback and (symptom.fallback or first.rule == second.rule):
+            return symptom.fallback
         if first.rule != second.rule:
             return second.rule in self._rules[first.rule].explains
         return self._upheld.get(first.key) is cause or self._rank(cause) < self._rank(symptom)
@@ -98,6 +110,7 @@ class Arbiter:
         rule, place = self._rules[finding.rule], finding.cause
         return (
             SEVERITIES.index(finding.severity),
+            claim.fallback,
             claim.time if finding.severity == "error" else 0,
             (rule.precedence, rule.name),
             claim.time,

@@ -15,6 +15,7 @@ class Claim:
     covers: Set[Hashable] = frozenset()  # The subjects whose symptoms it accounts for.
     exclusive: Set[Hashable] = frozenset()  # Subjects that have one cause only, such as a crash.
     time: int = 0  # When the trouble shows, among the claims that are heard together.
+    fallback: bool = False  # An outcome with no cause. Any other claim on a subject replaces it.
     # With `holds` it is a suspicion. That is dropped as soon as `holds` is false, and counts if
     # `proven` is true as well when the run ends.
     holds: Callable[[], bool] | None = None

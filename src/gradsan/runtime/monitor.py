@@ -1,10 +1,12 @@
 """Puts the run-time engine together: the capture, the facts, and the checks that it is handed."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gradsan import torch_internals as internals
+from gradsan.findings.model import Answer, Parameter
 from gradsan.findings.rule import Rule
+from gradsan.runtime.account.accountant import Accountant
 from gradsan.runtime.adapters import gradients, schedulers, sharding
 from gradsan.runtime.adapters.compiler import Compiler
 from gradsan.runtime.capture.attention import Attention
@@ -17,10 +19,13 @@ from gradsan.runtime.capture.recorder import Recorder
 from gradsan.runtime.check import Request
 from gradsan.runtime.facts.events import Ended, Event
 from gradsan.runtime.memory.meter import MemoryMeter, OutOfMemory, is_out_of_memory
+from gradsan.runtime.paths import Paths
 from gradsan.runtime.queries.crash import crashes
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.statements import statement
 from gradsan.runtime.results import Results
 from gradsan.runtime.runner import CheckRunner, Parts
+from gradsan.runtime.why import answers
 from gradsan.source.sites import Sites
 
 
@@ -31,18 +36,22 @@ class Monitor:
         sites: Sites,
         results: Results,
         warn: Callable[[str], None],
-        record_all: bool,
+        wanted: range,
+        program: str,
         memory: bool,
     ) -> None:
         internals.require_what_all_checks_need()
         self._results, self._warn = results, warn
-        self.evidence = Evidence(sites, record_all, self._emit)
+        self.evidence = Evidence(sites, wanted, program, self._emit)
         self.attention = Attention(self.evidence, self._complain)
         recorder = Recorder(self.evidence, self._emit)
         self.attention.modes.mode = RecordingMode(self.attention, recorder)
         self._hooks = Hooks(self.attention, recorder)
-        self.engine = Engine(self._hooks, results.review)
+        self._accountant = Accountant(self._hooks, self.evidence)
+        self.engine = Engine(self._hooks, self._accountant, results.review)
         self._runner = CheckRunner(parts, self.evidence, results, self._grant, self._complain)
+        self.paths = Paths(self.evidence)
+        self._runner.seat(self.paths, Rule("the paths from the loss", precedence=0))
         self.meter: MemoryMeter | None = None
         if memory:
             self._measure_memory()
@@ -50,7 +59,14 @@ class Monitor:
     def start(self) -> None:
         hooks = self._hooks
         try:
-            for part in (self.engine, Modules(hooks), Optimizers(hooks), Compiler(hooks)):
+            optimizers = Optimizers(hooks, self._accountant)
+            for part in (
+                self.engine,
+                Modules(hooks),
+                optimizers,
+                self._accountant,
+                Compiler(hooks),
+            ):
                 part.install()
             for adapter in (gradients, schedulers, sharding):
                 adapter.install(hooks)
@@ -95,6 +111,7 @@ class Monitor:
             attention.modes.pause("diagnosis")
             with internals.unobserved():
                 self.evidence.note_owners()
+                self._accountant.update(crash=True)
                 for crash in crashes(self.evidence, error):
                     if is_out_of_memory(crash.error):
                         self._measure_memory()
@@ -108,15 +125,29 @@ class Monitor:
             attention.modes.resume("diagnosis")
         return False
 
+    def update(self) -> None:
+        self._accountant.update()
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(map(statement, self.evidence.accounts.all()))
+
+    def why(self, names: Sequence[str]) -> tuple[Answer, ...]:
+        accounts = {account.name: account for account in self.evidence.accounts.all()}
+        wanted = [accounts[name] for name in names if name in accounts]
+        return answers(self.paths, wanted, self._results.about)
+
     def end(self) -> None:
         """Let the checks make the claims that had to wait for the end."""
+        self.update()
         with internals.unobserved():
             self._emit(Ended())
 
     def finish(self, cut_short: bool) -> None:
         """The program is done, or was cut short by a crash: give the last verdicts."""
         try:
-            if not cut_short:
+            if cut_short:
+                self.update()
+            else:
                 self.end()
             with internals.unobserved():
                 self._results.settle(cut_short)
@@ -126,4 +157,4 @@ class Monitor:
     def adjourn(self) -> None:
         """Start afresh, as for a cell that is run again, so that what is wrong is said again."""
         self._results.adjourn()
-        self._runner.renew(lambda check: check is not self.meter)
+        self._runner.renew(lambda check: check not in (self.meter, self.paths))

@@ -1,7 +1,7 @@
 """The findings of a run so far, as the arbiter hands them down. No torch."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from gradsan.findings.arbiter import Arbiter
 from gradsan.findings.claims import Claim
@@ -75,6 +75,9 @@ class Results:
 
     def suspicions(self) -> list[Claim]:
         return self._arbiter.suspicions()
+
+    def about(self, subject: Hashable) -> list[Finding]:
+        return self._arbiter.about(subject)
 
     def adjourn(self) -> None:
         """Forget the findings and the suspicions, so that they can be found again."""

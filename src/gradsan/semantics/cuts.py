@@ -6,6 +6,10 @@ _WORDS = {
         "writes into a detached alias, so the values arrive without their history",
         "write into the tensor itself; call `.detach_()` on it first if it is reused",
     ),
+    "checkpoint": (
+        "no input of this reentrant checkpoint requires grad, so backward never enters it",
+        "pass `use_reentrant=False`, or make an input of the checkpoint require grad",
+    ),
     "wrap": (
         "makes a new leaf from the values, and drops their history",
         "use the tensor as it is; to run a module with it, use `torch.func.functional_call`",

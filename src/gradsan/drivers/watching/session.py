@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Self
@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, Self
 from gradsan import rules
 from gradsan.drivers.process.children import watch_children
 from gradsan.drivers.process.program import plain_traceback
-from gradsan.drivers.watching.options import Options
+from gradsan.drivers.watching.options import Options, recorded_steps
 from gradsan.drivers.watching.publisher import Publisher
 from gradsan.errors import GradsanError
 from gradsan.findings import report as saved
 from gradsan.findings.arbiter import Arbiter
-from gradsan.findings.model import Finding, Fix, Report
+from gradsan.findings.model import Answer, Finding, Fix, Report
 from gradsan.output import terminal
+from gradsan.output.health import render_health
 from gradsan.patching import Patches
 from gradsan.runtime.process import signals
 from gradsan.runtime.process.imports import when_imported
@@ -106,9 +107,11 @@ class Session:
         try:
             from gradsan.runtime.monitor import Monitor
 
-            record_all = options.record == "all" or options.memory
+            wanted = recorded_steps("all" if options.memory else options.record)
+            program = options.program * options.whole_program
+            parts = rules.parts("runtime")
             self.monitor = Monitor(
-                rules.parts("runtime"), self.sites, self.results, self._warn, record_all, measures
+                parts, self.sites, self.results, self._warn, wanted, program, measures
             )
         except Exception as error:
             if os.environ.get("GRADSAN_STRICT"):
@@ -128,7 +131,7 @@ class Session:
             self._write_so_far()
 
     def _write_so_far(self) -> None:
-        self.publisher.write(dataclasses.replace(self.report(), complete=False))
+        self.publisher.write(dataclasses.replace(self._so_far(), complete=False))
 
     def _note_launch(self) -> None:
         self._launched = True
@@ -193,6 +196,12 @@ class Session:
             self.cut_short = not self._out_of_memory
 
     def report(self) -> Report:
+        """With the account brought up to date, which may wait for the device."""
+        if self.monitor and self in _open:
+            self.monitor.update()
+        return self._so_far()
+
+    def _so_far(self) -> Report:
         monitor, rank = self.monitor, self.publisher.rank
         own = Report(
             tuple(self.results.findings),
@@ -202,8 +211,15 @@ class Session:
             (*(monitor.evidence.coverage.unobserved if monitor else ()), *self.results.unobserved),
             monitor.meter.summary() if monitor and monitor.meter else None,
             () if rank is None else (rank,),
+            parameters=monitor.parameters() if monitor else (),
+            terms=monitor.paths.terms() if monitor else (),
+            optimizer_steps=monitor.evidence.optimizer_steps if monitor else 0,
         )
         return saved.merge([own, *self._children]) if self._children else own
+
+    def why(self, names: Sequence[str]) -> tuple[Answer, ...]:
+        """For these parameters of the report. Those of a child process get no answer."""
+        return self.monitor.why(names) if self.monitor else ()
 
     def abandon(self) -> None:
         """Stop watching, and say nothing."""
@@ -267,6 +283,8 @@ class Session:
         leader = not self.publisher.rank and not self.options.family
         if report.memory and (self._out_of_memory or (self.options.memory and leader)):
             self.publisher.say(terminal.render_memory(report.memory) + "\n")
+        if self.options.health and leader:
+            self.publisher.say(render_health(report) + "\n")
         if self.options.whole_program and leader:
             summary = terminal.render_summary(report)
             if self.publisher.rank is not None:  # It knows nothing of the other ranks' findings.

@@ -7,6 +7,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from gradsan.runtime.capture.hooks import Hooks
 from gradsan.runtime.facts.events import SchedulerStep
+from gradsan.runtime.facts.records import OptimizerRecord
 from gradsan.runtime.facts.registry import ByIdentity
 from gradsan.source.sites import Site
 
@@ -18,14 +19,21 @@ def install(hooks: Hooks) -> None:
         epoch = vars(scheduler).get("last_epoch")
         return int(epoch) if isinstance(epoch, int | float) else 0
 
+    def driven_by(scheduler: LRScheduler) -> OptimizerRecord | None:
+        return hooks.facts.registry.optimizers.get(vars(scheduler).get("optimizer"))
+
     def built(frame: FrameType, scheduler: LRScheduler) -> None:
-        known.put(scheduler, (hooks.facts.sites.capture(frame)[0], count(scheduler)))
+        site = hooks.facts.sites.capture(frame)[0]
+        known.put(scheduler, (site, count(scheduler)))
+        if record := driven_by(scheduler):
+            record.scheduler = site
 
     def look() -> None:
         for scheduler, (site, before) in known.items():
             if (now := count(scheduler)) != before:
                 known.put(scheduler, (site, now))
-                driven = hooks.facts.registry.optimizers.get(vars(scheduler).get("optimizer"))
+                if driven := driven_by(scheduler):
+                    driven.scheduled = True
                 hooks.emit(SchedulerStep(site, driven, now - before))
 
     hooks.after(LRScheduler, "__init__", built)

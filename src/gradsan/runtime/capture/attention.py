@@ -27,7 +27,7 @@ class Attention:
         self.thread = _Thread()
         self.compiling_threads = 0
         self.lock = threading.RLock()
-        self.schedule = Schedule(facts.record_all)
+        self.schedule = Schedule(facts.wanted)
         self.modes = ModeStack(lambda: self.awake)
         self.lines = NewLines(facts.sites, facts.lines, self.wake, self.fail)
 

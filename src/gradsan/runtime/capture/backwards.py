@@ -13,7 +13,7 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.recorder import Recorder
-from gradsan.runtime.capture.schedule import WINDOW_STEPS
+from gradsan.runtime.capture.schedule import EVERY_STEP, WINDOW_STEPS
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.coverage import Gap, Sight
 from gradsan.runtime.facts.events import JobStarted, LiveBackward, NestedBackward
@@ -66,7 +66,7 @@ class Backwards:
             self._start_job(record)
         self._job_sites.add(record.site)
         log.keep_in_full(record)
-        if not facts.record_all:
+        if facts.wanted != EVERY_STEP:
             facts.keep_template(record, walk)
         if record.step != self._last_recorded_step:
             self._last_recorded_step = record.step

@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.backwards import Backwards
-from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.capture.hooks import Hooks, Sampler
 from gradsan.runtime.capture.losses import LossWatch
 from gradsan.runtime.capture.new_lines import TRACES
 from gradsan.runtime.facts.coverage import Gap
@@ -19,13 +19,18 @@ from gradsan.runtime.facts.records import BackwardRecord
 from gradsan.runtime.process import signals
 
 Started = LiveBackward | BackwardRecord | None  # Recorded, only counted, or neither.
+Look = Callable[[Any], None] | None  # To be given the result of a pass.
+
+
+def _ignore(result: object) -> None:
+    """The end of a pass that is not looked at."""
 
 
 class Engine:
-    def __init__(self, hooks: Hooks, review: Callable[[int], None]) -> None:
+    def __init__(self, hooks: Hooks, sampler: Sampler, review: Callable[[int], None]) -> None:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
         self._review = review  # Told the step at each pass that is looked at.
-        self._losses = LossWatch()
+        self._sampler, self._losses = sampler, LossWatch()
         self.backwards = Backwards(hooks.attention, hooks.recorder)
         self.on_novel_pass: Callable[[], object] = lambda: None
 
@@ -38,12 +43,15 @@ class Engine:
             __tracebackhide__ = True
             if waiting:  # Something has kept alive the frame whose end a signal waits for.
                 signals.deliver_soon()
-            started = None
+            started = look = None
             if not (attention.resting and skim()):
                 if attention.thread.compiling:
-                    self._in_compiled_code()
-                    return engine(outputs, *args, **kwargs)
+                    finish = self._in_compiled_code(sys._getframe(1), outputs, args, kwargs)
+                    result = engine(outputs, *args, **kwargs)
+                    internals.uncompiled(finish or _ignore, result)
+                    return result
                 started = self._before(sys._getframe(1), outputs, args, kwargs)
+                look = self._look(started, outputs, args[3])
             try:
                 result = engine(outputs, *args, **kwargs)
             except BaseException:
@@ -51,7 +59,7 @@ class Engine:
                 raise
             else:
                 if started is not None:
-                    self._after(started, result)
+                    self._after(started, look, result)
             finally:
                 if TRACES and not internals.in_backward():
                     resume_lines()
@@ -60,14 +68,41 @@ class Engine:
         for patch in ((*internals.ENGINE, run_backward), *internals.saved_hook_patches()):
             self._hooks.patches.set(*patch)
 
-    def _in_compiled_code(self) -> None:
-        if not is_compiling():  # The compiler's own passes are through stand-ins.
-            self._facts.coverage.miss(Gap.COMPILED_BACKWARD, self._facts.step + 1)
+    def _look(self, started: Started, outputs: Sequence[Any], asked: object) -> Look:
+        record = started.record if isinstance(started, LiveBackward) else started
+        return self._sampler.before_pass(record, outputs, asked) if record else None
+
+    def _in_compiled_code(
+        self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Look:
+        """Such a pass is counted and its outcome is looked at, but its graph is not read."""
+        facts = self._facts
+        if is_compiling() or internals.is_overheard():  # The compiler's own, through stand-ins.
+            return None
+        facts.coverage.miss(Gap.COMPILED_BACKWARD, facts.step + 1)
+        if internals.in_backward() or not self._attention.running or facts.steps.skim():
+            return None
+        try:
+            record = internals.uncompiled(self._begin, frame, args, kwargs)
+            return internals.uncompiled(self._look, record, outputs, args[3])
+        except Exception as error:
+            self._attention.fail(error)
+            return None
+
+    def _begin(
+        self, frame: FrameType, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> BackwardRecord:
+        facts = self._facts
+        site = facts.sites.capture(frame)[0]
+        record = facts.steps.begin(site, bool(args[1]), kwargs.get("accumulate_grad", True))
+        if site and not facts.uses.add_pass(site):
+            facts.coverage.miss(Gap.TOO_LARGE, record.step)
+        return record
 
     def _before(
         self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Started:
-        attention, facts = self._attention, self._facts
+        attention = self._attention
         try:
             if not attention.running:
                 return None
@@ -78,10 +113,7 @@ class Engine:
                 return None
             if attention.thread.stepping is not None and attention.awake:
                 attention.interrupt()  # An error cut that step short.
-            site = facts.sites.capture(frame)[0]
-            record = facts.steps.begin(site, bool(args[1]), kwargs.get("accumulate_grad", True))
-            if site and not facts.uses.add_pass(site):
-                facts.coverage.miss(Gap.TOO_LARGE, record.step)
+            record = self._begin(frame, args, kwargs)
             if not attention.awake:
                 self._glance(record.step, outputs)
             if not attention.awake and not attention.wants_next_pass:
@@ -111,13 +143,15 @@ class Engine:
             passes = self._facts.log.passes
             self._facts.failed_pass = passes[-1] if passes else None
 
-    def _after(self, started: LiveBackward | BackwardRecord, result: Any) -> None:
+    def _after(self, started: LiveBackward | BackwardRecord, look: Look, result: Any) -> None:
         attention = self._attention
         try:
             if isinstance(started, LiveBackward):
                 self._after_recorded(started, result)
             elif self._facts.steps.is_novel and attention.schedule.may_wake_for_oddity():
                 attention.wake()
+            if look:
+                look(result)
             attention.follow_schedule()
         except Exception as error:
             attention.fail(error)

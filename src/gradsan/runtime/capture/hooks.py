@@ -2,16 +2,30 @@
 
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from torch.compiler import is_compiling
+from torch.optim import Optimizer
 
 from gradsan.patching import Patches
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.recorder import Recorder
+from gradsan.runtime.facts.records import BackwardRecord, OptimizerRecord
 
 Listener = Callable[..., None]  # It is given the calling frame, and then the hook's arguments.
+
+
+class Sampler(Protocol):
+    """Whoever is to be told of steps and passes asleep too. It gives what to call after one."""
+
+    def before_step(
+        self, optimizer: Optimizer, record: OptimizerRecord, closure: bool
+    ) -> Callable[[Optimizer], None] | None: ...
+
+    def before_pass(
+        self, record: BackwardRecord, outputs: Sequence[Any], asked: object
+    ) -> Callable[[Any], None] | None: ...
 
 
 class Hooks:

@@ -1,5 +1,6 @@
 """Seeing optimizers being built, and their steps."""
 
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -10,14 +11,17 @@ from torch.optim.optimizer import (
 )
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.capture.hooks import Hooks
+from gradsan.runtime.capture.hooks import Hooks, Sampler
 from gradsan.runtime.facts.events import OptimizerStep
+from gradsan.runtime.facts.records import OptimizerRecord
 from gradsan.runtime.facts.registry import parameters_of
 
 
 class Optimizers:
-    def __init__(self, hooks: Hooks) -> None:
+    def __init__(self, hooks: Hooks, sampler: Sampler) -> None:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
+        self._sampler = sampler
+        self._looks: dict[OptimizerRecord, Callable[[Optimizer], None]] = {}  # Under way.
 
     def install(self) -> None:
         self._hooks.after(Optimizer, "__init__", self._built)
@@ -38,11 +42,17 @@ class Optimizers:
         if plain and type(optimizer).__module__.startswith("torch."):
             if self._attention.thread.stepping is None:
                 self._attention.pause_for_step(optimizer)
+        record = self._facts.registry.record_of(optimizer, None, 0)
+        if record.steps >= record.due or self._attention.awake:
+            closure = any(map(callable, (*args[1:], *kwargs.values())))
+            if look := self._sampler.before_step(optimizer, record, closure):
+                self._looks[record] = look
 
     def _after_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         attention = self._attention
         record = self._facts.registry.record_of(optimizer, None, 0)
         record.steps += 1
+        self._facts.optimizer_steps += 1
         if attention.awake:
             with attention.lock, internals.unobserved():
                 for prepare in self._hooks.before_recorded_step:
@@ -50,5 +60,7 @@ class Optimizers:
                 parameters = parameters_of(optimizer)
                 op = self._hooks.recorder.note_step(record, parameters, frame)
                 self._hooks.emit(OptimizerStep(record, parameters, op))
+        if self._looks and (look := self._looks.pop(record, None)):
+            look(optimizer)
         if attention.thread.stepping in (None, id(optimizer)):
             attention.end_pause()

@@ -20,6 +20,7 @@ from gradsan.runtime.facts.records import (
     UNSEEN,
     WRAP,
     Built,
+    Checkpoint,
     Leaf,
     Op,
     OptimizerRecord,
@@ -72,7 +73,7 @@ class Recorder:
         op = log.add(name, *self.sites.capture(frame))
         recording = op.recording = self._recording = torch.is_grad_enabled()
         if not recording:
-            op.switch = self.switch
+            op.switch, op.checkpoint = self.switch, self._checkpoint_around(frame)
         op.start = internals.clock()
         last = log.clocked.end
         gap = None if last is None or last >= op.start else self.note_gap(op, last, op.start)
@@ -86,6 +87,8 @@ class Recorder:
                 operands.append((tensor, block, internals.version(tensor)))
                 self._note_input(op, tensor, block, inputs)
         op.inputs, op.tensors = tuple(inputs), len(tensors)
+        if op.leaves:
+            _note_running(op, frame)
         if gap and not recording:
             gap.inputs, gap.leaves = op.inputs, op.leaves
         if len(tensors) < len(args):
@@ -95,6 +98,14 @@ class Recorder:
         if kwargs and kwargs.get("inplace"):
             op.in_place = True
         return op, operands
+
+    def _checkpoint_around(self, frame: FrameType | None) -> Checkpoint | None:
+        while frame is not None and frame.f_code.co_qualname != internals.CHECKPOINT_FORWARD:
+            frame = frame.f_back
+        if frame is None:
+            return None
+        needs = getattr(variables(frame).get("ctx"), "needs_input_grad", (True,))
+        return Checkpoint(self.sites.capture(frame)[0], any(needs))
 
     def _note_input(self, op: Op, tensor: Tensor, block: StorageRecord, inputs: list[int]) -> None:
         log, requires_grad = self.log, tensor.requires_grad
@@ -391,6 +402,14 @@ class Recorder:
         self.facts.tapped = op.tick
         for leaf in op.leaves:
             leaf.read = True
+
+
+def _note_running(op: Op, frame: FrameType | None) -> None:
+    new = [leaf for leaf in op.leaves if not leaf.ran]
+    while new and frame and frame.f_code.co_name not in ("forward", internals.MODULE_CALL):
+        frame = frame.f_back
+    for leaf in new:
+        leaf.ran = op.site if frame else None
 
 
 _SPECIAL: dict[str, Special] = {

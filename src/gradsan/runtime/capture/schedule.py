@@ -2,7 +2,9 @@
 gets the verdict of a fast one. docs/architecture.md gives the reasons for these numbers."""
 
 import os
+import sys
 
+EVERY_STEP = range(sys.maxsize)
 _WARM_UP_WORK = 3000  # Operations recorded, and nodes walked at a half each, before a first sleep.
 _WARM_UP_STEPS = 32
 _WARM_UP_VALUES = 20_000_000  # In the results of those operations: checks read some of them.
@@ -19,7 +21,7 @@ _NEW_MODELS = 16  # Beyond so many, one gets attention only this many steps afte
 _STEPS_A_MODEL = 1000
 
 
-class _Allowance:
+class Allowance:
     """For what deserves a look, but happens all the time in some programs."""
 
     def __init__(self) -> None:
@@ -33,11 +35,11 @@ class _Allowance:
 
 
 class Schedule:
-    def __init__(self, always: bool) -> None:
+    def __init__(self, wanted: range) -> None:
         self.awake = True
-        self.new_models = _Allowance()
-        self._always = always
-        self._warm_ups = _Allowance()
+        self.new_models = Allowance()
+        self._wanted = wanted
+        self._warm_ups = Allowance()
         self._step = self._alarm = 0
         self._longest_forward = _LONGEST_FORWARD
         self._warm_up = self._odd_wakings = 0
@@ -83,7 +85,7 @@ class Schedule:
             self._sleep()
 
     def _sleep(self) -> None:
-        if not self._always:
+        if not self._is_wanted(self._step):
             self.awake = False
             share = self._work / (1 + self._work + self._values / _VALUES_PER_WORK)
             self._alarm = self._step + max(_SHORTEST_REST, int(_REST * share * self._steps_awake))
@@ -94,4 +96,8 @@ class Schedule:
         return self._odd_wakings <= _ODD_WAKINGS
 
     def is_rested(self, step: int) -> bool:
-        return step > self._alarm
+        return step > self._alarm or self._is_wanted(step)
+
+    def _is_wanted(self, step: int) -> bool:
+        """A step's forward comes before its backward, and its update after."""
+        return step in self._wanted or step + 1 in self._wanted

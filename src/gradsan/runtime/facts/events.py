@@ -1,4 +1,4 @@
-"""What happens in a run, as checks are told of it. Events come only while recording.
+"""What happens in a run, as checks are told of it. All but `Looked` come only while recording.
 
 An event may hold tensors, nodes and modules, so a check must not keep one.
 """
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.graph import Walk
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
 from gradsan.source.sites import Site
@@ -147,6 +148,15 @@ class StateSaved(Event):
 class StateLoaded(Event):
     module: nn.Module
     site: Site | None
+
+
+@dataclass
+class Looked(Event):
+    """These accounts have been brought up to date. It comes while the recorder sleeps too."""
+
+    accounts: Sequence[ParameterAccount]
+    final: bool  # All of them have, since the run, or a notebook's cell, is over.
+    crash: bool  # It is over by an error, which has yet to be diagnosed.
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import final
 
+from gradsan.runtime.facts.accounts import Accounts
 from gradsan.runtime.facts.coverage import Coverage
 from gradsan.runtime.facts.events import Emit
 from gradsan.runtime.facts.graph import Walk
@@ -35,12 +36,15 @@ class Template:
 
 
 class Facts:
-    def __init__(self, sites: Sites, record_all: bool, emit: Emit) -> None:
-        self.sites, self.record_all = sites, record_all
+    def __init__(self, sites: Sites, wanted: range, program: str, emit: Emit) -> None:
+        self.sites, self.program = sites, program
+        self.wanted = wanted  # The steps that the user asked to have recorded.
+        self.accounts = Accounts()
         self.log, self.registry, self.lines = Log(), Registry(), Lines(sites.texts)
-        self.ledger, self.steps = Ledger(self.log, emit), Steps(self.log)
+        self.ledger, self.steps = Ledger(self.log, emit), Steps(self.log, wanted)
         self.totals, self.uses, self.coverage = Totals(), Uses(), Coverage()
         self.job = Job()
+        self.optimizer_steps = 0
         self.templates: dict[Site | None, Template] = {}
         self.failed_pass: BackwardRecord | None = None
         self.missing_gradient: Op | None = None  # The last `.grad` that was None.
@@ -50,6 +54,11 @@ class Facts:
     @property
     def step(self) -> int:
         return self.log.passes[-1].step if self.log.passes else 0
+
+    @property
+    def record_all(self) -> bool:
+        """Whether the user asked for this step, at whatever cost."""
+        return self.step in self.wanted
 
     @property
     def taps_gradients(self) -> bool:

@@ -96,6 +96,9 @@ class Ledger:
                 leaf.copied = op.does not in operations.RANDOM
             if leaf.uses or leaf.passes or op.generation > leaf.generation:
                 self._changed(leaf)
+                leaf.assigned += not op.gradient
+            if not op.gradient:
+                leaf.filled = op.site
         updated = [leaf for leaf in leaves if op.gradient >= leaf.last_pass > 0]
         by_hand = [leaf for leaf in updated if leaf.optimizer is None or not op.via]
         if by_hand:

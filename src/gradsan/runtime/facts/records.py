@@ -55,11 +55,19 @@ class Op:
     wanted: bool = False  # The user asked for the `.grad` of its result and got None.
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
+    checkpoint: Checkpoint | None = None  # The reentrant one whose first run it is part of.
 
     @property
     def does(self) -> str:
         """Its name in the table of operations."""
         return operations.plain(self.name)
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Checkpoint:
+    site: Site | None
+    connected: bool  # Some input requires grad. Otherwise backward never comes to it.
 
 
 @final
@@ -78,6 +86,12 @@ class OptimizerRecord:
     tick: int
     steps: int = 0
     applied: bool = False  # Some step of it had a gradient to apply.
+    due: int = 0  # The account looks at its next step after so many.
+    looked_in: int = 0  # The run's step in which it last did.
+    stepped_in: int = 0  # It was still stepping in about this step of the run,
+    steps_by_then: int = 0  # and had taken so many.
+    scheduler: Site | None = None  # Where the last scheduler of its rate was built.
+    scheduled: bool = False  # One has been seen to move on.
 
 
 @final
@@ -95,6 +109,8 @@ class Leaf:
     nbytes: int
     trainable: bool = True
     alive: bool = True
+    ran: Site | None = None  # Where a module's forward first used it.
+    filled: Site | None = None  # Where it was last written to, other than by an update.
     copied: bool = False  # Its values were loaded or copied, not initialised.
     frozen: Site | None = None
     thawed: int = 0  # The tick at which it was unfrozen.
@@ -108,6 +124,7 @@ class Leaf:
     last_pass: int = 0
     version: int = -1
     updates: int = 0  # Changes since its first use.
+    assigned: int = 0  # Those of them that were seen to owe nothing to a gradient.
     updated_in: int = -1  # The generation of the latest.
     pending: list[BackwardRecord] = field(default_factory=list)  # The passes summed in its `.grad`.
     applied: Site | None = None  # Where that sum was applied, if it was.

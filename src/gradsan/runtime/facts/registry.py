@@ -55,6 +55,9 @@ class Registry:
             self.optimizers.put(optimizer, record)
         return record
 
+    def held(self) -> list[Tensor]:
+        return [t for optimizer, _ in self.optimizers.items() for t in parameters_of(optimizer)]
+
     def owners(self) -> dict[int, OptimizerRecord]:
         """The optimizer of each tensor that has one, by the tensor's id."""
         return {

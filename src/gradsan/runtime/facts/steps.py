@@ -21,8 +21,9 @@ class _Thread(threading.local):
 class Steps:
     """A step is one turn of the loop: it ends when a backward call comes round again."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, wanted: range) -> None:
         self._log = log
+        self._wanted = wanted  # The steps to record in any case, which no skimming may overrun.
         self._count = self.passes = 0
         self._skims_left = 0
         self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
@@ -39,6 +40,14 @@ class Steps:
 
     def start_job(self) -> None:
         self._first_pass, self._skims_left = self.passes, 0
+
+    @property
+    def gap(self) -> int:
+        """In how many passes the next that is not skimmed comes, at the latest."""
+        return self._skims_left + 1
+
+    def skim_none(self) -> None:
+        self._skims_left = 0
 
     def skim(self) -> bool:
         """Count a pass of a familiar size without looking at the stack. This is all that a
@@ -86,6 +95,8 @@ class Steps:
         record = BackwardRecord(self.passes, self._count, site, clock, retains, accumulates)
         self._log.passes.append(record)
         self._skims_left = min((self.passes - self._first_pass) // _SKIM_SHARE, _MOST_SKIMS)
+        if self._count < self._wanted.start:
+            self._skims_left = max(0, min(self._skims_left, self._wanted.start - self._count - 2))
         self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
         if self.is_novel:
             self._sizes.add((site, new_nodes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import shlex
 from collections.abc import Iterable, Sequence
 from types import FrameType
 from typing import Any
@@ -11,12 +12,15 @@ from typing import Any
 from torch import Tensor
 
 from gradsan.findings.model import Finding, Location, Severity
+from gradsan.runtime.facts.coverage import Gap
+from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.log import CAPACITY
 from gradsan.runtime.facts.records import COMPILED, UNSEEN, BackwardRecord, Leaf, Op
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.holders import Holding
 from gradsan.runtime.queries.lineage import Lineage
+from gradsan.runtime.queries.terms import Reach, terms_of
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
@@ -25,6 +29,7 @@ RECORD_ALL = "the recorder may have slept through that step; `--record all` keep
 
 class Evidence(Facts):
     _lineage: tuple[BackwardRecord, Lineage] | None = None
+    _terms: tuple[Lineage, list[Reach]] | None = None
 
     @property
     def why_unseen(self) -> str:
@@ -33,6 +38,10 @@ class Evidence(Facts):
             return RECORD_ALL
         long_ago = f", or over {CAPACITY:,} operations earlier" * (self.log.tick > CAPACITY)
         return f"it happened in code that gradsan cannot see{long_ago}"
+
+    def command(self, *words: str) -> str:
+        """A command of gradsan's for this program, as code."""
+        return f"`gradsan {shlex.join(words)} {self.program or 'SCRIPT'}`"
 
     def is_loop_idle(self, place: Place) -> bool:
         """Whether all of the loop around `place`, if any, has run and served no backward."""
@@ -65,6 +74,15 @@ class Evidence(Facts):
             since = earlier[-1].tick if earlier else 0
             self._lineage = record, Lineage(self.log, record.root, since)
         return self._lineage[1]
+
+    def terms(self, backward: LiveBackward) -> list[Reach]:
+        """Those of a fresh pass's loss, once it has run."""
+        lineage = self.lineage(backward.record)
+        if lineage is None or not backward.record.accumulates or self.coverage.has_met(Gap.SHARDED):
+            return []
+        if self._terms is None or self._terms[0] is not lineage:
+            self._terms = lineage, terms_of(lineage, backward)
+        return self._terms[1]
 
     def leaf(self, tensor: Tensor) -> Leaf | None:
         return self.log.known_leaf(tensor)

@@ -57,6 +57,14 @@ class Lineage:
                     waiting.append(parent)
         return list(found)
 
+    def below(self, op: Op) -> set[Op]:
+        """`op` and what was computed from it."""
+        found = {op}
+        for other in sorted(self.parents, key=lambda other: other.tick):
+            if not found.isdisjoint(self.parents[other]):
+                found.add(other)
+        return found
+
     def cuts(self, op: Op | None = None) -> list[Cut]:
         """The cuts above `op`, the most suspicious first."""
         ops = self.above(op or self.root)
@@ -98,7 +106,7 @@ def _way_out(op: Op, users: dict[Op, list[Op]]) -> str | None:
     if op.via in ("state_dict", "sample"):
         return op.via.replace("_", "-")
     if not op.recording:
-        return None if op.site and op.site.in_custom_forward else "no-grad"
+        return _without_gradients(op)
     if op.does in operations.DETACHES:
         # `.detach().numpy()` is no stop-gradient: the detach only lets the values out.
         following = [op]
@@ -110,6 +118,12 @@ def _way_out(op: Op, users: dict[Op, list[Op]]) -> str | None:
     if op.does in operations.ESCAPES:
         return "number"
     return "index" if {user.does for user in users.get(op, ())} & operations.LOOKUPS else "discrete"
+
+
+def _without_gradients(op: Op) -> str | None:
+    if op.checkpoint and op.site and not places.gradient_switch(op.site):
+        return None if op.checkpoint.connected else "checkpoint"
+    return None if op.site and op.site.in_custom_forward else "no-grad"
 
 
 @dataclass(eq=False)
@@ -126,11 +140,19 @@ class Cut:
         return self.op.site
 
     @property
+    def is_own(self) -> bool:
+        """Whether the user's code made it, and not a framework's."""
+        switched = self.kind == "no-grad" and places.gradient_switch(self.site)
+        return self.op.own or self.kind == "checkpoint" or bool(switched)
+
+    @property
     def place(self) -> Place:
         """The line to change."""
         if self.kind == "no-grad":
             switch = places.gradient_switch(self.site)
             return switch or (self.op.switch or self.site).place
+        if self.kind == "checkpoint" and self.op.checkpoint:
+            return (self.op.checkpoint.site or self.site).place
         if self.kind == "wrap":
             return places.last_call(self.site, ("Parameter", "Variable")) or self.site.place
         place = self.site.place

@@ -1,0 +1,1 @@
+"""Keeping the account of parameters: from gradients and weights alone, awake or asleep."""

@@ -1,0 +1,167 @@
+"""What has become of each parameter. Rules, reports and `why` all read this one record."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import final
+
+from gradsan.findings.model import STATES, Look, State
+from gradsan.runtime.facts.records import Leaf, OptimizerRecord
+from gradsan.source.sites import Site
+
+PATIENCE = 8  # Looks in a row before a state gives way to a worse one.
+_MOST_LOOKS = 32  # In a history.
+
+
+class Obstacle(Enum):
+    """What a look found in the way of training, or of knowing."""
+
+    NONE = ""
+    UNLISTED = "no optimizer has it"
+    IDLE = "its optimizer does not step"
+    CLEARED = "its gradient is gone by the time of the step"
+    ZERO_RATE = "its learning rate is 0"
+    SKIPPED = "the loss scaler skips its steps"
+    UNMOVED = "the step leaves it as it was"
+    BAD_GRADIENT = "its gradient holds NaN or infinity"
+    BAD_WEIGHT = "it holds NaN or infinity"
+    UNREADABLE = "its values could not be read: it is on another rank, or a profiler was on, say"
+    UNSEEN = "no update of it was seen"
+
+
+@final
+@dataclass(slots=True, frozen=True)
+class Sighting:
+    """One parameter in one step."""
+
+    step: int
+    state: State
+    obstacle: Obstacle = Obstacle.NONE
+    gradient_norm: float | None = None
+    update: float | None = None
+    rate: float | None = None
+    pushed: int = 0  # Of some of its elements, how many had a gradient,
+    moved: int = 0  # and how many changed.
+
+
+@final
+@dataclass(eq=False)
+class Model:
+    """A module with all its parts, or one tensor that is in no module."""
+
+    is_module: bool = True
+    accounts: list[ParameterAccount] = field(default_factory=list)
+
+    @property
+    def is_used(self) -> bool:
+        if any(a.optimizer or a.trained_until or a.spoilt for a in self.accounts):
+            return True
+        return self.is_module and any(a.fed or (a.leaf and a.leaf.ran) for a in self.accounts)
+
+
+@final
+@dataclass(eq=False)
+class ParameterAccount:
+    """It belongs to a place in a module, and so outlasts a swap of the tensor or its storage."""
+
+    name: str
+    site: Site | None
+    model: Model
+    elements: int = 0
+    dtype: str = ""
+    leaf: Leaf | None = None
+    optimizer: OptimizerRecord | None = None
+    evidence: Sighting = Sighting(0, "unknown", Obstacle.UNSEEN)  # The latest for its state.
+    since: int | None = None
+    latest: Sighting | None = None
+    looks: int = 0
+    fed: bool = False  # It has had a gradient, if only of zeros.
+    pushed: bool = False  # It has had one that was not zero.
+    trained_until: int | None = None
+    finite_until: int | None = None  # The last step in which its weights were seen to be finite.
+    history: list[Look] = field(default_factory=list)
+    lapse: list[Sighting] = field(default_factory=list)  # The latest looks, if they were worse.
+    _patience: int = PATIENCE
+
+    @property
+    def state(self) -> State:
+        return self.evidence.state
+
+    @property
+    def spoilt(self) -> bool:
+        return self.evidence.obstacle is Obstacle.BAD_WEIGHT
+
+    def observe(self, sighting: Sighting) -> None:
+        """A better state counts at once. A worse one must last, since a rare expert misses most
+        steps and a loss scaler skips some."""
+        latest = self.latest
+        if latest and (latest.step, latest.obstacle, latest.state) == (
+            sighting.step,
+            sighting.obstacle,
+            sighting.state,
+        ):
+            return
+        if sighting.state == "unknown" != self.state:
+            return
+        self._note(sighting)
+        if not self._is_worse(sighting):
+            if sighting.state == "trained" and self.trained_until and self.since:
+                missed = len(self.lapse) if self.state == "trained" else self._patience
+                self._patience = max(self._patience, 2 * missed)
+            self._enter(sighting, sighting.step)
+            return
+        self.lapse.append(sighting)
+        if len(self.lapse) >= self._patience:
+            [(state, _)] = Counter(each.state for each in self.lapse).most_common(1)
+            alike = [each for each in self.lapse if each.state == state]
+            self._enter(alike[-1], alike[0].step)
+
+    def _is_worse(self, sighting: Sighting) -> bool:
+        if sighting.obstacle is Obstacle.BAD_WEIGHT or self.state in ("unknown", "non-finite"):
+            return False
+        new = sighting.state
+        return new == "non-finite" or STATES.index(new) > STATES.index(self.state)
+
+    def _enter(self, sighting: Sighting, since: int) -> None:
+        if sighting.state != self.state:
+            self.since = since
+        if sighting.state == "trained":
+            self.trained_until = sighting.step
+        self.evidence = sighting
+        self.lapse.clear()
+
+    def _note(self, sighting: Sighting) -> None:
+        self.looks += 1
+        self.latest = sighting
+        if sighting.state in ("frozen", "unknown"):
+            return
+        history = self.history
+        if history and history[-1].step == sighting.step:
+            history.pop()
+        history.append(Look(sighting.step, sighting.gradient_norm, sighting.update))
+        if len(history) > _MOST_LOOKS:  # The one that leaves the smallest hole goes.
+            inner = range(1, _MOST_LOOKS)
+            del history[min(inner, key=lambda i: history[i + 1].step - history[i - 1].step)]
+
+
+class Accounts:
+    def __init__(self) -> None:
+        self.live: dict[int, ParameterAccount] = {}  # By the id of the tensor.
+        self._closed: dict[str, ParameterAccount] = {}  # The last of each name.
+
+    def of(self, leaf: Leaf) -> ParameterAccount | None:
+        account = self.live.get(leaf.key)
+        return account if account and account.leaf is leaf else None
+
+    def close(self, account: ParameterAccount) -> None:
+        if account.model.is_used:
+            self._closed[account.name] = account
+
+    def all(self) -> list[ParameterAccount]:
+        """Those of the models in use. Of several that had one name in turn, the last."""
+        live = list(self.live.values())
+        used = {model for model in {account.model for account in live} if model.is_used}
+        named = self._closed | {a.name: a for a in live if a.model in used}
+        return list(named.values())
