@@ -4,6 +4,8 @@ A name that this torch lacks does not fail at import. Using it raises `Unsupport
 monitor turns into one message, switching off only the check that needed it.
 """
 
+import ctypes
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, reduce
@@ -201,6 +203,15 @@ def unpack(node: Node, slot: str) -> Any:
 def saved_number(node: Node, slot: str) -> float | None:
     value = None if slot in saved_slots(node.__class__) else getattr(node, f"_saved_{slot}", None)
     return value if isinstance(value, (int, float)) else None
+
+
+def normalised_size(node: Node) -> int | None:
+    """For a softmax or a layer norm, how many elements each of its results depends on."""
+    if "Softmax" in type(node).__name__ and hasattr(node, "_saved_dim"):
+        sizes = node._input_metadata[0].shape or [1]
+        return int(sizes[ctypes.c_int64(node._saved_dim).value])  # It is given unsigned.
+    sizes = getattr(node, "_saved_normalized_shape", None)
+    return None if sizes is None else math.prod(sizes)
 
 
 def _raw(node: Node, slot: str) -> Iterable[Any]:

@@ -9,19 +9,22 @@ from functools import lru_cache
 
 _TABLE = """
 saves-result: expm1 logsumexp tan
-saves-result tame elementwise: exp relu sigmoid tanh
+saves-result tame elementwise: exp
+saves-result tame elementwise saturate: relu sigmoid tanh
 saves-result pole-at-0: reciprocal rsqrt
 saves-result pole-at-0 elementwise: sqrt
 saves-result elementwise: log_softmax softmax
-saves-input: acosh asinh atan clamp_max clamp_min cosh cumprod elu erf hardtanh log1p logsigmoid
-    mish norm prod relu6 selu sinh softplus std var
+saves-input: acosh asinh atan cosh cumprod elu erf log1p logsigmoid mish norm prod selu sinh
+    softplus std var
+saves-input saturate: clamp_max clamp_min hardtanh relu6
+saves-input elementwise saturate: clamp
 saves-input loss: huber_loss smooth_l1_loss
 saves-input loss tame: mse_loss
 saves-input tame: gelu leaky_relu silu
 saves-input pole-at-0: log10 log2
 saves-input pole-at-0 elementwise: log
 saves-input pole-at-1: acos asin atanh
-saves-input elementwise: abs clamp cos pow sin square
+saves-input elementwise: abs cos pow sin square
 product scale tame elementwise: mul
 product tame: bmm conv1d conv2d conv3d dot linear matmul mm mv outer
 saves-other: adaptive_max_pool2d amax amin atan2 avg_pool1d avg_pool2d cdist cholesky cholesky_solve
@@ -128,6 +131,7 @@ MAY_SAVE_NOTHING = _having("may-save")  # Nothing, or only for some of its opera
 
 # How it ends a gradient.
 FLAT = _having("flat")  # Its slope is zero.
+SATURATES = _having("saturate")  # Its slope is zero beyond some value, or rounds to that.
 DISCRETE = _having("discrete")  # It gives integers or booleans.
 DETACHES = _having("detach")  # The same memory, without the history.
 ESCAPES = _having("escape")  # The values leave torch.

@@ -13,6 +13,8 @@ RULE = Rule(
         "too-late",
         "unused",
         "unknown",
+        "idle",
+        "untraced",
     ),
-    explains=("lost-update", "unused-loss", "needless-grad", "unused-graph"),
+    explains=("lost-update", "dead-gradient", "unused-loss", "needless-grad", "unused-graph"),
 )

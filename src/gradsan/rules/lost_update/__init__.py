@@ -14,6 +14,9 @@ RULE = Rule(
         "late",
         "thawed",
         "omitted",
+        "zero-rate",
+        "rounded",
+        "vanished",
     ),
     explains=("needless-grad",),
 )

@@ -27,6 +27,11 @@ class _Unread:
     kind: str = "tensor"
 
 
+def _is_needed(leaf: Leaf) -> bool:
+    """Copying weights into a target network is no use of its gradient."""
+    return bool(leaf.read or leaf.optimizer or leaf.updates > leaf.assigned)
+
+
 def _own_call(site: Site, trained: list[Leaf]) -> Site:
     """A helper that builds the trained model too is not what should change."""
     theirs = [call for leaf in trained if leaf.site for call in leaf.site.calls]
@@ -50,7 +55,7 @@ class NeedlessGradients(RuntimeCheck):
             return  # Reentrant checkpointing needs an input that requires grad.
         current: dict[Site, list[Leaf]] = {}
         for leaf in backward.leaves:
-            if leaf.site and not (leaf.read or leaf.optimizer or leaf.updates):
+            if leaf.site and not _is_needed(leaf):
                 if leaf.parameter and leaf.passes > 1:
                     self._parameters = self._parameters or leaf.site
                     current.setdefault(self._parameters, []).append(leaf)
@@ -103,7 +108,7 @@ class NeedlessGradients(RuntimeCheck):
         )
 
         def holds() -> bool:
-            return not any(x.read or x.optimizer or x.updates for x in unread.leaves)
+            return not any(map(_is_needed, unread.leaves))
 
         return self.never(
             Claim(finding, about(unread.leaves), time=-unread.bytes, holds=holds), Sight.UPDATES

@@ -74,7 +74,7 @@ def _counts(backward: LiveBackward, term: Term, cut: Cut) -> bool:
     sources = cut.sources()
     trained = any(leaf in backward.leaves for leaf in sources)
     meant = trained or (cut.kind not in DELIBERATE and any(leaf.optimizer for leaf in sources))
-    return cut.op.own and meant and not _cancels(term, cut)
+    return cut.is_own and meant and not _cancels(term, cut)
 
 
 def _cancels(term: Term, cut: Cut) -> bool:

@@ -9,6 +9,7 @@ from gradsan.findings.model import Severity
 from gradsan.findings.words import listed
 from gradsan.runtime.check import Claims, RuntimeCheck, about, listens
 from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward, OptimizerStep
 from gradsan.runtime.facts.records import WRAP, Leaf, OptimizerRecord
@@ -29,13 +30,15 @@ class NeverGetsGradient(RuntimeCheck):
         super().__init__(evidence)
         self._lineage: Lineage | None = None  # Of the last pass.
         self._zeroed: set[Leaf] = set()  # So far reached only through a slope of zero.
+        self._reached: set[Leaf] = set()  # By the last pass, and not only through such a slope.
 
     @listens
     def ended(self, event: BackwardEnded) -> Claims:
         backward = event.backward
         lineage = self._lineage = self.evidence.lineage(backward.record)
         flat = _behind_flat_nodes(backward)
-        self._zeroed -= set(backward.leaves) - flat
+        self._reached = set(backward.leaves) - flat
+        self._zeroed -= self._reached
         self._zeroed |= {leaf for leaf in flat if leaf.passes == 1 and len(self._zeroed) < 10_000}
         if lineage and not any(leaf.optimizer for leaf in backward.leaves):
             # With no optimizer, it is asking for `.grad` that shows what is meant to be trained.
@@ -56,9 +59,8 @@ class NeverGetsGradient(RuntimeCheck):
         if len(trainable) < len(leaves):
             yield from self._check_flags(optimizer, leaves.keys() - trainable)
         if trainable:
-            yield from self._check(
-                lineage, optimizer, [leaf for leaf in trainable if self._is_starved(leaf)]
-            )
+            starved = [x for x in trainable if x not in self._reached and self._is_starved(x)]
+            yield from self._check(lineage, optimizer, starved)
             return
         frozen = [leaf for leaf in cuts.frozen_leaves(lineage) if leaf in leaves]
         fed = [leaf for record in evidence.log.recorded_passes for leaf in record.leaves]
@@ -106,13 +108,19 @@ class NeverGetsGradient(RuntimeCheck):
         yield self.never_for(leaves, finding, lambda: leaves[0].passes == passes, Sight.GRADIENTS)
 
     def _is_starved(self, leaf: Leaf) -> bool:
-        return leaf in self._zeroed or not (leaf.passes or leaf.updates)
+        return leaf in self._zeroed or not (leaf.passes or leaf.updates) or bool(self._lapsed(leaf))
+
+    def _lapsed(self, leaf: Leaf) -> ParameterAccount | None:
+        """Its account, if that says that it once trained and now has nothing to train on."""
+        account = self.evidence.accounts.of(leaf)
+        starved = account and account.state in ("no-gradient", "zero-gradient")
+        return account if starved and account and account.trained_until else None
 
     def _check(
         self, lineage: Lineage, optimizer: OptimizerRecord | None, starved: list[Leaf]
     ) -> Claims:
         evidence = self.evidence
-        found = [cut for cut in lineage.cuts() if cut.op.own][:200] if starved else []
+        found = [cut for cut in lineage.cuts() if cut.is_own][:200] if starved else []
         in_series = [c for c in found[:8] if not _is_beside(lineage, c, optimizer)]
         cut = cuts.first_cut_of([*in_series, *found], starved)
         if cut is None or not self.confirmed((cut.place.line, optimizer), 2):
@@ -123,12 +131,15 @@ class NeverGetsGradient(RuntimeCheck):
         leaves = [leaf for leaf in starved if leaf in behind]
         names = evidence.names(leaves)
         got = "only zeros as a gradient" if leaves[0] in self._zeroed else "no gradient in any step"
+        if lapsed := self._lapsed(leaves[0]):
+            got = "only zeros as a gradient" if lapsed.state == "zero-gradient" else "no gradient"
+            got += f" since step {lapsed.since:,}"
         related = [at(optimizer and optimizer.site, "is meant to train them", "optimizer")]
         notes = [_NEW_GRAPH] * _is_papered_over(lineage, cut)
         # Behind an explicit stop, a part is frozen on purpose if its weights were loaded or copied,
-        # or if it runs beside the trained part, as a target does.
+        # if it runs beside the trained part, as a target does, or if it has had its turn.
         frozen = all(leaf.copied for leaf in leaves) or _is_beside(lineage, cut, optimizer)
-        intended = cut.kind in DELIBERATE and (not optimizer or frozen)
+        intended = cut.kind in DELIBERATE and (not optimizer or frozen or bool(lapsed))
         severity: Severity = "note" if intended else "warning"
         message = f"{listed(names)} get{'s' * (len(names) == 1)} {got}"
         finding = cuts.at_cut(evidence, severity, message, cut, lineage, related, names, notes)
@@ -143,11 +154,8 @@ class NeverGetsGradient(RuntimeCheck):
 
 def _is_beside(lineage: Lineage, cut: Cut, optimizer: OptimizerRecord | None) -> bool:
     """Whether the cut part neither feeds a trained layer nor is fed by one."""
-    after = {cut.op}
-    for op in sorted(lineage.parents, key=lambda op: op.tick):
-        if not after.isdisjoint(lineage.parents[op]):
-            after.add(op)
-    in_series = any(leaf.passes for op in (*lineage.above(cut.op), *after) for leaf in op.leaves)
+    near = (*lineage.above(cut.op), *lineage.below(cut.op))
+    in_series = any(leaf.passes for op in near for leaf in op.leaves)
     return bool(optimizer and optimizer.applied) and not in_series
 
 

@@ -9,7 +9,7 @@ from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
 from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward
-from gradsan.runtime.facts.records import Leaf
+from gradsan.runtime.facts.records import Leaf, OptimizerRecord
 from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.holders import Holding
@@ -69,7 +69,6 @@ class NotInOptimizer(RuntimeCheck):
     def _judge(self, backward: LiveBackward, idle: list[Leaf], trained: list[Leaf]) -> Claims:
         evidence, found = self.evidence, self.evidence.search()
         best = holders.by_identity(holders.tensors(found))
-        optimizer = next((leaf.optimizer for leaf in trained if leaf.optimizer), None)
         keys = {leaf.key for leaf in trained}
         models = (m for m in holders.models(found) if keys.intersection(map(id, m.parameters())))
         in_training = {id(part) for model in models for part in model.modules()}
@@ -79,7 +78,7 @@ class NotInOptimizer(RuntimeCheck):
         for leaf in idle:
             if (holding := best.get(leaf.key)) is None:
                 continue
-            modules = _modules(holding)
+            modules, optimizer = _modules(holding), _meant_for(holding, trained)
             in_trained_model = any(id(module) in in_training for module in modules)
             if _plain_container(holding) and in_trained_model and not leaf.copied:
                 kind = "container"
@@ -102,6 +101,7 @@ class NotInOptimizer(RuntimeCheck):
         for kind, leaves in groups.items():
             site, names = leaves[0].site, evidence.names(leaves, found)
             assert site is not None
+            optimizer = _meant_for(best[leaves[0].key], trained)
             built = optimizer and optimizer.site
             place, label, advice = _explain(evidence, kind, site, built, best[leaves[0].key])
             finding = evidence.finding(
@@ -116,6 +116,13 @@ class NotInOptimizer(RuntimeCheck):
                 related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
             )
             yield self._claim(leaves, finding)
+
+
+def _meant_for(holding: Holding, trained: list[Leaf]) -> OptimizerRecord | None:
+    """The optimizer of its nearest neighbours in the model."""
+    optimizers = {leaf.key: leaf.optimizer for leaf in trained if leaf.optimizer}
+    near = (id(p) for module in reversed(_modules(holding)) for p in module.parameters())
+    return next(filter(None, map(optimizers.get, (*near, *optimizers))), None)
 
 
 def _has_empty_group(evidence: Evidence) -> bool:

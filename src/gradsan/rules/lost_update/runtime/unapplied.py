@@ -11,7 +11,7 @@ from gradsan.findings.words import listed
 from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, about, covering, listens
 from gradsan.runtime.facts.events import BackwardStarted, Update
 from gradsan.runtime.facts.ledger import Wipe
-from gradsan.runtime.facts.records import BackwardRecord, Leaf
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, OptimizerRecord
 from gradsan.runtime.queries import missing_gradient
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence, at
@@ -58,7 +58,8 @@ class WipedGradients(RuntimeCheck):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self._streaks: Counter[Site] = Counter()
+        # For each optimizer, in how many of its updates running each line has wiped gradients.
+        self._streaks: dict[OptimizerRecord | None, Counter[Site]] = {}
         self._last_update = 0
 
     @listens
@@ -79,9 +80,13 @@ class WipedGradients(RuntimeCheck):
             and _is_total(wipe)
             and (wipe.record.site is last.site or not evidence.taps_gradients)
         }
-        self._streaks = Counter({site: self._streaks[site] + 1 for site in wipes})
+        updater = leaves[0].optimizer if leaves else None
+        before = self._streaks.pop(updater, Counter())
+        streaks = Counter({site: before[site] + 1 for site in wipes})
+        if streaks:
+            self._streaks[updater] = streaks
         for site, wipe in wipes.items():
-            if self._streaks[site] == REPEATS:
+            if streaks[site] == REPEATS:
                 lost = [leaf for leaf in wipe.record.leaves if leaf.wiped is site] or [wipe.leaf]
                 advice = (
                     "clear gradients only after a step, not between the backward calls that feed it"

@@ -1,0 +1,127 @@
+"""The account shows that an optimizer's parameters get no gradient. This says so even where no
+cut is found, with what was ruled out."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from gradsan.findings.claims import Claim
+from gradsan.findings.model import Finding, Severity
+from gradsan.findings.words import counted
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.coverage import Gap
+from gradsan.runtime.facts.events import BackwardEnded, Looked
+from gradsan.runtime.facts.records import Leaf, OptimizerRecord
+from gradsan.runtime.queries import outcomes
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.outcomes import Accounts
+from gradsan.source.sites import Site
+
+_RULED_OUT = "they require grad and the optimizer has them; no cut was found in your code"
+
+
+@dataclass(frozen=True)
+class _Cause:
+    kind: str
+    severity: Severity
+    site: Site | None
+    label: str
+    advice: str = ""
+
+
+def _starves(account: ParameterAccount) -> bool:
+    return account.state == "no-gradient"
+
+
+def _never_fed(account: ParameterAccount) -> bool:
+    """A backward that the recorder saw may have reached one that the looks missed."""
+    leaf = account.leaf
+    return _starves(account) and not account.fed and not (leaf and leaf.updates > leaf.assigned)
+
+
+class Unreached(RuntimeCheck):
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._told: set[ParameterAccount] = set()
+        self._above: set[Leaf] = set()  # Some loss was computed from these.
+        self._constant: Site | None = None  # Made the only leaves of the last loss, in its step.
+
+    @listens
+    def ended(self, event: BackwardEnded) -> None:
+        backward = event.backward
+        if lineage := self.evidence.lineage(backward.record):
+            self._above.update(x for op in lineage.parents for x in op.leaves if x.optimizer)
+            fresh = all(x.passes == 1 and x.own and not x.parameter for x in backward.leaves)
+            alone = fresh and not any(leaf.optimizer for leaf in backward.leaves)
+            self._constant = next((leaf.site for leaf in backward.leaves if alone), None)
+
+    @listens
+    def looked(self, event: Looked) -> Claims:
+        for optimizer, held in outcomes.by_optimizer(event.accounts).items():
+            if optimizer.steps >= outcomes.ENOUGH_LOOKS and any(map(_starves, held)):
+                yield from self._judge(optimizer, held)
+
+    def _judge(self, optimizer: OptimizerRecord, held: Accounts) -> Iterator[Claim]:
+        futile = all(map(_starves, held)) and outcomes.nothing_trains(self.evidence)
+        ails = _starves if futile else _never_fed
+        groups: dict[tuple[str, Severity], list[ParameterAccount]] = {}
+        for account in held:
+            if ails(account) and account not in self._told:
+                self._told.add(account)
+                cause = self._cause(account, futile)
+                groups.setdefault((cause.kind, cause.severity), []).append(account)
+        for accounts in groups.values():
+            cause = self._cause(accounts[0], futile)
+            if site := cause.site or optimizer.site:
+                describe = partial(self._finding, cause, site, optimizer)
+                yield outcomes.suspicion(accounts, ails, describe, fallback=True)
+
+    def _cause(self, account: ParameterAccount, futile: bool) -> _Cause:
+        """A model may have parts that this task does not use, so those get only a note."""
+        leaf, coverage = account.leaf, self.evidence.coverage
+        severity: Severity = "warning" if futile else "note"
+        if futile and self._constant:
+            label = "starts a new graph, in which no parameter has a part"
+            advice = "compute the loss from the model's output, with torch's functions"
+            return _Cause("constant", severity, self._constant, label, advice)
+        # It is in the graph, so what withholds its gradient is compiled, or a custom function.
+        if leaf and leaf.last_pass and not account.fed:
+            return _Cause(
+                "untraced", "note" if leaf.copied else "warning", account.site, "made here"
+            )
+        hidden = any(map(coverage.has_met, (Gap.COMPILED, Gap.SHARDED, Gap.THREADS)))
+        if leaf is None or leaf in self._above or account.fed or (hidden and not leaf.ran):
+            return _Cause("untraced", severity, account.site, "made here")
+        if leaf.ran is None:
+            advice = "use them in the forward; or, if they are not needed, freeze or remove them"
+            return _Cause("idle", severity, account.site, "no recorded forward uses them", advice)
+        place = leaf.ran.place
+        if isinstance(place.statement, ast.Expr) and place.statement.value is place.node:
+            label = "runs them, and throws the result away"
+            return _Cause(
+                "idle", "warning" if leaf.own else severity, leaf.ran, label, "use the result"
+            )
+        advice = "use the result in the loss; or, if they are not needed, freeze them"
+        return _Cause("idle", severity, leaf.ran, "no recorded loss uses what they compute", advice)
+
+    def _finding(
+        self, cause: _Cause, site: Site, optimizer: OptimizerRecord, accounts: Accounts
+    ) -> Finding:
+        evidence, first = self.evidence, accounts[0]
+        when = f"in any of the {counted(first.looks, 'step')} looked at"
+        when = f"since step {first.since:,}" if first.fed else when
+        return evidence.finding(
+            cause.severity,
+            f"no gradient reached {outcomes.named(evidence, accounts)} {when}",
+            site,
+            cause.label,
+            related=[at(optimizer.site, "is meant to train them", "optimizer")],
+            kind=cause.kind,
+            names=tuple(account.name for account in accounts),
+            help=(cause.advice or outcomes.settling(evidence, accounts),),
+            notes=(_RULED_OUT,) * (cause.kind == "untraced"),
+        )

@@ -1,0 +1,7 @@
+from gradsan.findings.rule import Rule
+
+RULE = Rule(
+    "dead-gradient",
+    precedence=125,
+    kinds=("zero-weights", "one-element", "saturated", "times-zero", "zero-input", "untraced"),
+)

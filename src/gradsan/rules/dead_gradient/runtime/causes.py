@@ -1,0 +1,65 @@
+"""Why a node that is given a gradient passes on only zeros."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gradsan import torch_internals as internals
+from gradsan.findings.words import listed
+from gradsan.rules.dead_gradient.runtime.tracing import Trace, is_zero
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Leaf, Op
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.semantics import operations
+from gradsan.source.sites import Site
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    site: Site | None
+    label: str
+    advice: str = ""
+    is_mistake: bool = False  # No correct program does this for good.
+    shows: Site | None = None  # Where the gradient ends, if that is elsewhere.
+    leaves: tuple[Leaf, ...] = field(default=(), compare=False)  # Others that it concerns.
+
+
+def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Leaf) -> Cause | None:
+    """None where the zero is meant, or means nothing."""
+    number = trace.killer(leaf)
+    node = None if number is None else backward.walk.nodes[number]
+    op = None if number is None else evidence.op_of(number, node)
+    if number is None or op is None or graph.operation(node) == "compiled_function":
+        return Cause("untraced", None, "made here")
+    does, name = graph.does(node), graph.operation(node)
+    if zeros := [x for x in op.leaves if x is not leaf and _is_zero_factor(backward, op, x)]:
+        label = f"makes {listed(evidence.names(zeros))} all zero"
+        advice = "start only one of two layers in series at zero, and let that one train"
+        site = zeros[0].filled or zeros[0].site
+        return Cause("zero-weights", site, label, advice, True, op.site, tuple(zeros))
+    if internals.normalised_size(node) == 1:
+        label = f"`{name.removeprefix('native_')}` over one element gives a constant"
+        advice = "check its `dim`, and the shape of its input; for one output, use `sigmoid`"
+        return Cause("one-element", op.site, label, advice, True)
+    if does in operations.SATURATES:
+        label = f"`{name}` is flat at every value that it is given"
+        advice = "start its input within the range where it has a slope, or lower the learning rate"
+        # Next to the loss it may be a margin that is met, or a floor under a term.
+        certain = trace.is_hidden_layer(number) or leaf in op.leaves
+        return Cause("saturated", op.site, label, advice, certain)
+    if leaf in op.leaves:  # A bias may cancel, as before BatchNorm or in a difference of scores.
+        label, advice = "the input of this layer is all zero", "check what the layer is given"
+        is_factor = len(leaf.shape) > 1 and does not in operations.MASKS | operations.MOVES
+        return Cause("zero-input", op.site, label, advice) if is_factor else None
+    if does in operations.MASKS | operations.LOOKUPS | operations.WITH_INDICES | operations.MOVES:
+        return None  # The data choose, as among experts.
+    if does == "mul":
+        return Cause("times-zero", op.site, "multiplies it by zero", "check that factor")
+    return Cause("untraced", op.site, f"`{name}` passes on only zeros")
+
+
+def _is_zero_factor(backward: LiveBackward, op: Op, leaf: Leaf) -> bool:
+    multiplies = len(leaf.shape) > 1 or op.does == "mul" or leaf is op.leaves[0]
+    return multiplies and leaf in backward.leaves and is_zero(backward.leaves[leaf])

@@ -1,0 +1,67 @@
+"""Finding the node at which a gradient turns to zeros on its way to a leaf."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from torch import Tensor
+
+from gradsan import torch_internals as internals
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.records import Leaf
+
+
+def is_zero(tensor: Tensor | None) -> bool:
+    """Not so one that cannot be read."""
+    values = None if tensor is None else internals.local_values(tensor)
+    return tensor is None or (values is not None and not values.any())
+
+
+class Trace:
+    """It keeps the graph alive, so it must go when its pass ends."""
+
+    def __init__(self, backward: LiveBackward, leaves: Collection[Leaf]) -> None:
+        self.leaves = leaves
+        self.fault: Exception | None = None
+        self._walk = walk = backward.walk
+        self._dead: set[int] = set()  # The nodes that were given only zeros.
+        self._users: dict[int, list[int]] = {}
+        for number, inputs in walk.inputs.items():
+            for child in inputs:
+                self._users.setdefault(child, []).append(number)
+        above = {user for leaf in leaves for user in walk.leaf_users.get(leaf.key, ())}
+        for number in reversed(walk.nodes):
+            if number in above:
+                above.update(self._users.get(number, ()))
+                handle = walk.nodes[number].register_prehook(partial(self._given, number))
+                backward.cleanups.append(handle.remove)
+
+    def _given(self, number: int, gradients: Sequence[Tensor | None]) -> None:
+        try:
+            with internals.unobserved():
+                if all(map(is_zero, gradients)):
+                    self._dead.add(number)
+        except Exception as error:  # This runs inside the user's backward, which it must not end.
+            self.fault = error
+
+    def killer(self, leaf: Leaf) -> int | None:
+        """The nearest node above the leaf that was given more than zeros."""
+        waiting = deque(self._walk.leaf_users.get(leaf.key, ()))
+        seen = set(waiting)
+        while waiting:
+            if (number := waiting.popleft()) not in self._dead:
+                return number
+            users = [user for user in self._users.get(number, ()) if user not in seen]
+            seen.update(users)
+            waiting += users
+        return None
+
+    def is_hidden_layer(self, number: int) -> bool:
+        """Whether a layer with weights lies between this node and the loss."""
+        walk = self._walk
+        direct = {user for users in walk.leaf_users.values() for user in users}
+        # A weight may be transposed or converted on its way to its layer.
+        layers = {n if walk.inputs[n] else max(n, walk.consumers[n]) for n in direct}
+        return number in walk.below(layers - {number})

@@ -1,0 +1,192 @@
+"""The account shows that an optimizer steps with gradients, and that the weights stay put."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from functools import partial
+
+from gradsan.findings.model import Finding, Severity
+from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.facts.accounts import PATIENCE, Obstacle, ParameterAccount
+from gradsan.runtime.facts.events import Looked
+from gradsan.runtime.facts.records import OptimizerRecord
+from gradsan.runtime.queries import outcomes
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.outcomes import Accounts
+from gradsan.source.sites import Place
+
+_HALF = ("bfloat16", "float16")
+# Of the elements that have a gradient, the share that a step changes. With more than the first in
+# any one step the rate can move them, and with less than the second over all it does not.
+_AMPLE, _SCANT = 0.25, 0.1
+_ENOUGH_ELEMENTS = 16
+
+
+@dataclass
+class _Movement:
+    first: int  # The step of the first look.
+    pushed: int = 0
+    moved: int = 0
+    looks: int = 0
+    ample: bool = False
+
+    @property
+    def is_scant(self) -> bool:
+        return not self.ample and self.moved < _SCANT * self.pushed
+
+
+def _held_by(obstacle: Obstacle, account: ParameterAccount) -> bool:
+    return account.evidence.obstacle is obstacle
+
+
+class ZeroRates(RuntimeCheck):
+    """A rate of 0 for some groups is a way to freeze them, and a schedule may end there."""
+
+    @listens
+    def looked(self, event: Looked) -> Claims:
+        stopped = partial(_held_by, Obstacle.ZERO_RATE)
+        for optimizer, held in outcomes.by_optimizer(event.accounts).items():
+            still = [account for account in held if stopped(account)]
+            if not still or optimizer.steps < outcomes.ENOUGH_LOOKS:
+                continue
+            middle = (self.evidence.job.first_step + self.evidence.step) / 2
+            long = (still[0].trained_until or 0) <= middle
+            unstepped = optimizer.scheduler and not optimizer.scheduled
+            whole = not any(account.state == "trained" for account in held)
+            if whole and long and (unstepped or outcomes.nothing_trains(self.evidence)):
+                place = self._cause(optimizer)
+                if place and self.confirmed(optimizer, 1):
+                    describe = partial(self._finding, optimizer, place)
+                    yield outcomes.suspicion(still, stopped, describe)
+
+    def _cause(self, optimizer: OptimizerRecord) -> Place | None:
+        """The scheduler, or else a line that sets a group's rate, or else the optimizer."""
+        if optimizer.scheduler:
+            return optimizer.scheduler.place
+        stores = (
+            Place(text, node, node.lineno)
+            for text in self.evidence.sites.texts.known()
+            for node in text.parents
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+            if getattr(node.slice, "value", None) == "lr"
+        )
+        ran = (place for place in stores if self.evidence.lines.has_run(place))
+        return next(ran, optimizer.site.place if optimizer.site else None)
+
+    def _finding(self, optimizer: OptimizerRecord, place: Place, accounts: Accounts) -> Finding:
+        first = accounts[0]
+        when = f"since step {first.since:,}" if first.trained_until else "in every step looked at"
+        label, advice = "gives the rate", "give the optimizer a rate above 0"
+        if optimizer.scheduler and not optimizer.scheduled:
+            label = "starts the rate at 0, and was not seen to step"
+            advice = "call the scheduler's `step()` after the optimizer's"
+        elif optimizer.scheduler:
+            label = "holds the rate at 0"
+            advice = "check the schedule's length against how often its `step()` is called"
+        return self.evidence.finding(
+            "warning",
+            f"the learning rate is 0 {when}, so no step changes "
+            f"{outcomes.named(self.evidence, accounts)}",
+            place,
+            label,
+            related=[at(optimizer.site, "steps to no effect", "optimizer")],
+            kind="zero-rate",
+            names=tuple(account.name for account in accounts),
+            help=(advice,),
+        )
+
+
+class RoundedUpdates(RuntimeCheck):
+    """Weights that have converged stop moving too, but those once did move."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._movements: dict[OptimizerRecord, _Movement] = {}
+
+    @listens
+    def looked(self, event: Looked) -> Claims:
+        for optimizer, held in () if event.final else outcomes.by_optimizer(event.accounts).items():
+            if len(self._movements) > 1000:
+                self._movements.clear()
+            movement = self._movements.setdefault(optimizer, _Movement(optimizer.looked_in))
+            looks = [a.latest for a in held if a.latest and a.latest.rate]
+            looks = [look for look in looks if look.obstacle is not Obstacle.SKIPPED]
+            pushed, moved = sum(x.pushed for x in looks), sum(x.moved for x in looks)
+            movement.pushed += pushed
+            movement.moved += moved
+            movement.looks += pushed > 0
+            movement.ample |= moved > _AMPLE * max(pushed, _ENOUGH_ELEMENTS) or moved == pushed > 0
+            if pushed and movement.looks == PATIENCE and optimizer.site:
+                yield from self._judge(optimizer, [a for a in held if a.pushed], movement)
+
+    def _judge(self, optimizer: OptimizerRecord, held: Accounts, movement: _Movement) -> Claims:
+        def is_stuck(account: ParameterAccount) -> bool:
+            """In full precision, a bias that cancels has a gradient of mere rounding error."""
+            matters = account.dtype in _HALF or (account.leaf and len(account.leaf.shape) > 1)
+            return bool(
+                matters and _held_by(Obstacle.UNMOVED, account) and not account.trained_until
+            )
+
+        earlier = (a for a in held if a.state == "trained" and (a.since or 0) < movement.first)
+        converged = any(account.dtype not in _HALF for account in earlier)
+        if movement.is_scant and not converged:
+            describe = partial(self._finding, "warning", optimizer, movement)
+            yield outcomes.suspicion(held, lambda _: movement.is_scant, describe)
+        elif stuck := [account for account in held if is_stuck(account)]:
+            describe = partial(self._finding, "note", optimizer, None)
+            yield outcomes.suspicion(stuck, is_stuck, describe)
+
+    def _finding(
+        self,
+        severity: Severity,
+        optimizer: OptimizerRecord,
+        movement: _Movement | None,
+        accounts: Accounts,
+    ) -> Finding:
+        first, names = accounts[0], outcomes.named(self.evidence, accounts)
+        message = f"the updates of {names} round to nothing in {first.dtype}"
+        if movement and movement.moved:
+            share = f"about 1 weight in {movement.pushed // movement.moved:,}"
+            message = f"most of {message}: a step changes {share}"
+        advice = "raise the learning rate, and look for what makes the gradients so small"
+        if first.dtype in _HALF:
+            advice = "keep the weights in float32 and use `torch.autocast`, or raise the rate"
+        rate = first.latest and first.latest.rate
+        assert optimizer.site is not None
+        return self.evidence.finding(
+            severity,
+            message,
+            optimizer.site,
+            f"steps of {rate:g} are too small for them" if rate else "its steps are too small",
+            related=[at(first.site, "made here", "made")],
+            kind="rounded",
+            names=tuple(account.name for account in accounts),
+            help=(advice,),
+        )
+
+
+class VanishedGradients(RuntimeCheck):
+    """What `WipedGradients` reports with a line, if the recorder can see one."""
+
+    @listens
+    def looked(self, event: Looked) -> Claims:
+        cleared = partial(_held_by, Obstacle.CLEARED)
+        for optimizer, held in outcomes.by_optimizer(event.accounts).items():
+            due = optimizer.steps >= PATIENCE and optimizer.site and all(map(cleared, held))
+            if due and outcomes.nothing_trains(self.evidence) and self.confirmed(optimizer, 1):
+                describe = partial(self._finding, optimizer)
+                yield outcomes.suspicion(held, cleared, describe, fallback=True)
+
+    def _finding(self, optimizer: OptimizerRecord, accounts: Accounts) -> Finding:
+        assert optimizer.site is not None
+        return self.evidence.finding(
+            "warning",
+            f"gradients reach {outcomes.named(self.evidence, accounts)}, but are gone by the step",
+            optimizer.site,
+            "steps without them",
+            kind="vanished",
+            names=tuple(account.name for account in accounts),
+            help=("look for a `zero_grad` between the backward and the step",),
+            notes=(outcomes.settling(self.evidence, accounts),),
+        )
