@@ -27,6 +27,7 @@ from gradsan.findings.model import (
 )
 from gradsan.findings.report import load
 from gradsan.output.html import to_fragment, to_html
+from gradsan.output.html.spark import spark
 from gradsan.rules.pages import page as rule_page
 
 pytestmark = pytest.mark.slow
@@ -332,6 +333,12 @@ def test_charts_have_a_log_scale_and_end_with_the_last_look(visit):
     assert stopped.get_attribute("points").split()[1:] == ["0.0,40", "50.0,100"]
 
 
+def test_chart_of_tensors_that_are_looked_at_in_different_steps_is_level():
+    often = Parameter("m.a", "not-updated", history=tuple(Look(i, 0.01) for i in (1, 2, 3)))
+    seldom = Parameter("m.b", "trained", history=(Look(1, 1.0), Look(3, 1.0)))
+    assert spark([often, seldom], "gradient_norm", 3).line == "0.0,0 0.0,0 50.0,0 100.0,0"
+
+
 def test_tree_that_is_thinned_keeps_the_odd_parameter():
     parameters = [Parameter(f"table.key{i}", "trained") for i in range(5000)]
     parameters[4000] = Parameter("table.key4000", "no-gradient")
@@ -389,3 +396,26 @@ def test_report_of_a_real_run(visit, tmp_path):
     expect(page.locator(".at-cause pre")).to_contain_text("frames[:] = depth.exp()")
     page.locator(".node.marked").first.click()
     expect(page.locator(".detail pre")).to_contain_text("frames[:] = depth.exp()")
+
+
+def test_clean_run_shows_its_model_and_what_was_checked(visit, tmp_path):
+    program = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 1))
+        model[0].requires_grad_(False)
+        optimizer = torch.optim.SGD(model[1].parameters(), lr=0.1)
+        for _ in range(10):
+            optimizer.zero_grad()
+            model(torch.randn(4, 2)).square().mean().backward()
+            optimizer.step()
+    """
+    (tmp_path / "pyproject.toml").write_text('[tool.gradsan]\nignore = ["slice-fill"]\n')
+    harness.watched(tmp_path, program, "--report", "found.html")
+    page = visit((tmp_path / "found.html").read_text(encoding="utf-8"))
+    expect(page.locator(".clean")).to_have_text(
+        "10 steps, no findings. 2 of 4 parameters trained, 2 frozen (model.0.*)."
+    )
+    expect(page.locator("div.row .state")).to_have_text(["frozen"] * 2 + ["trained"] * 2)
+    expect(page.locator("div.row.trained svg")).to_have_count(4)
+    expect(page.locator(".checked")).to_contain_text("stale-graph")
+    expect(page.locator(".checked")).not_to_contain_text("slice-fill")

@@ -214,8 +214,15 @@ class Session:
             parameters=monitor.parameters() if monitor else (),
             terms=monitor.paths.terms() if monitor else (),
             optimizer_steps=monitor.evidence.optimizer_steps if monitor else 0,
+            checked=self._checked() if monitor else (),
         )
         return saved.merge([own, *self._children]) if self._children else own
+
+    def _checked(self) -> tuple[str, ...]:
+        settings = self.options.settings
+        names = dict.fromkeys(rule.name for rule, _ in rules.parts("runtime"))
+        chosen = (name for name in names if settings.select is None or name in settings.select)
+        return tuple(name for name in chosen if name not in settings.ignore)
 
     def why(self, names: Sequence[str]) -> tuple[Answer, ...]:
         """For these parameters of the report. Those of a child process get no answer."""

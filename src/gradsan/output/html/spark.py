@@ -1,13 +1,14 @@
 """A small chart of a figure over the steps, in percent of its width and height."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gradsan.findings.model import Parameter
 
-_MOST_POINTS = 32
+_MOST_POINTS = 64
 _LEAST_DECADES = 2  # So that noise does not fill the height.
 _LOWEST = 80  # Below this there is only zero.
 
@@ -24,17 +25,27 @@ class Spark:
 def spark(
     parameters: Sequence[Parameter], figure: Literal["gradient_norm", "update"], steps: int
 ) -> Spark | None:
-    by_step: dict[int, list[float]] = {}
-    for look in (look for parameter in parameters for look in parameter.history):
-        if (value := getattr(look, figure)) is not None:
-            by_step.setdefault(max(look.step, 1), []).append(value)
-    if not by_step:
+    series = [
+        sorted(
+            (max(look.step, 1), value)
+            for look in p.history
+            if (value := getattr(look, figure)) is not None
+        )
+        for p in parameters
+    ]
+    order = sorted({step for each in series for step, _ in each})
+    if not order:
         return None
-    # Tensors may be looked at in different steps. Thinning keeps the extremes of each stretch.
-    order = sorted(by_step)
-    stretch = math.ceil(len(order) / _MOST_POINTS)
-    stretches = (order[i : i + stretch] for i in range(0, len(order), stretch))
-    looks = {part[-1]: [value for step in part for value in by_step[step]] for part in stretches}
+    # Tensors are looked at in different steps. Between two looks, one keeps its earlier figure.
+    shown = order[:: -math.ceil(len(order) / _MOST_POINTS)][::-1]
+    looks = {
+        step: [
+            each[bisect_right(each, (step, math.inf)) - 1][1]
+            for each in series
+            if each and each[0][0] <= step <= each[-1][0]
+        ]
+        for step in shown
+    }
     values = [value for each in looks.values() for value in each]
     decades = [math.log10(value) for value in values if value > 0] or [0]
     middle = (max(decades) + min(decades)) / 2
@@ -50,5 +61,5 @@ def spark(
     return Spark(
         " ".join([line[0], *line]),  # A single look is then drawn too, as a dot.
         " ".join([*line, *reversed(least)]) if least != line else "",
-        f"from {min(values):.2g} to {max(values):.2g}, in steps {order[0]:,} to {order[-1]:,}",
+        f"from {min(values):.2g} to {max(values):.2g}, in steps {shown[0]:,} to {order[-1]:,}",
     )
