@@ -66,7 +66,7 @@ class Notebook:
                     self._stop()
                 case ["report"]:
                     report = self._report()
-                    _publish(report, terminal.render_report(report))
+                    _publish(report, terminal.render_report(report, asker="notebook"))
                 case ["report", *_]:
                     from gradsan.output.saving import require_writable, save
 
