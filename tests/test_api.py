@@ -1,6 +1,7 @@
 """`install` and `watch`, where they differ from `gradsan run`."""
 
 import os
+import textwrap
 
 import harness
 import pytest
@@ -56,6 +57,28 @@ def test_fail_on_leaves_a_failing_program_its_status(tmp_path, fail_on, ending, 
     (tmp_path / "train.py").write_text(WARNED.format(fail_on=fail_on) + ending)
     result = harness.python("train.py", cwd=tmp_path)
     assert (result.returncode, "Traceback" in result.stderr) == (status, False), result.stderr
+
+
+def test_watch_answers_why_inside_the_block_and_after_it(tmp_path):
+    source = """
+        import gradsan, torch
+        with gradsan.watch() as watch:
+            body, head = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+            optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.01)
+            for _ in range(8):
+                optimizer.zero_grad()
+                hidden = body(torch.ones(2)).detach()
+                head(hidden).square().sum().backward()
+                optimizer.step()
+            print(watch.why("head"))
+        print(watch.why("body"))
+        watch.why("boy")
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(source))
+    result = harness.plain("train.py", cwd=tmp_path)
+    healthy, cut = result.stdout.split("body.* (2 tensors): no-gradient")
+    assert healthy.startswith("head.* (2 tensors): trained") and "> train.py:8 " in cut
+    assert "GradsanError: no parameter matches `boy`; the nearest: `body`" in result.stderr
 
 
 @pytest.mark.parametrize("value", ["warnings", True, ""])

@@ -52,6 +52,7 @@ class Cell:
     error: str = ""
     shown: list = field(default_factory=list)
     html: str = ""
+    text: str = ""  # A closing line, a table or an answer.
 
     def take(self, message):
         kind, content = message["msg_type"], message["content"]
@@ -60,6 +61,8 @@ class Cell:
             self.printed += content["text"]
         elif kind == "error":
             self.error += re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"]))
+        elif kind == "display_data" and "text/html" not in content["data"]:
+            self.text += content["data"]["text/plain"]
         elif kind == "display_data":
             self.shown.append(content["data"]["text/plain"])
             self.html += content["data"]["text/html"]
@@ -117,6 +120,34 @@ def test_a_right_notebook_is_quiet_and_unchanged(run):
     assert " steps, no findings" in run("%gradsan report").finding
     assert run("%gradsan off").quiet
     assert watched == weights()
+
+
+def test_a_cell_that_trained_closes_with_what_is_true_of_that_cell(run):
+    assert not run(MODEL).text
+    all_trained = "gradsan: 12 steps, no findings. 4 of 4 parameters trained."
+    assert run(TRAIN.replace("12", "150")).text == all_trained.replace("12", "150")
+    assert run(TRAIN).text == run(TRAIN).text == all_trained
+    assert run(UNCLEARED).text.startswith("gradsan: 12 steps, 1 warning. 4 of 4")
+    run("optimizer.param_groups[0]['lr'] = 0")
+    stopped = run(TRAIN.replace("12", "2")).text
+    assert stopped.startswith("gradsan: 2 steps, no findings, but 4 parameters are not training")
+    assert "`%gradsan why model.*`" in stopped
+    run("other = nn.Linear(4, 1)\noptimizer = torch.optim.SGD(other.parameters(), lr=0.1)")
+    assert run(TRAIN.replace("model", "other")).text == all_trained.replace("4", "2")
+    assert not run("other(x).sum().backward()").text
+
+
+def test_health_and_why_answer_from_what_was_watched(run):
+    net = run(NET.format("hidden = torch.tensor(hidden.tolist())"))
+    run(TRAIN)
+    assert re.search(r"model.body.\* +no-gradient", run("%gradsan health").text)
+    assert "`%gradsan why model.body.*`" in run("%gradsan report").finding
+    for switch in ("pass", "%gradsan off", "%gradsan on"):
+        run(switch)
+        answer = run("%gradsan why body").text
+        assert answer.startswith("model.body.* (2 tensors): no-gradient")
+        assert f"> fit.ipynb:cell {net.number}:9 " in answer
+    assert "the nearest: `model.head`" in run("%gradsan why haed").printed
 
 
 def test_a_crash_names_the_earlier_cell_under_an_unchanged_traceback(run):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import NoReturn, Self
 
+from gradsan.drivers.asking import answers
 from gradsan.drivers.process.program import plain_traceback
 from gradsan.drivers.process.status import ExitStatus
 from gradsan.drivers.watching.options import checked_options
@@ -32,6 +33,10 @@ class watch:
     @property
     def findings(self) -> list[Finding]:
         return self._session.results.findings
+
+    def why(self, pattern: str) -> str:
+        """Why the parameters that match train or do not, from what has been watched so far."""
+        return answers.why(pattern, self._session)
 
     def __enter__(self) -> Self:
         self._session.start()

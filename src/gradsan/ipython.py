@@ -14,6 +14,8 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.display import publish_display_data
 
+from gradsan.drivers.asking import answers
+from gradsan.drivers.asking.stretch import Stretch
 from gradsan.drivers.process.program import plain_traceback
 from gradsan.drivers.watching.options import checked_options
 from gradsan.drivers.watching.session import Session
@@ -22,6 +24,7 @@ from gradsan.findings.model import Finding, Report
 from gradsan.findings.report import merge
 from gradsan.findings.words import listed
 from gradsan.output import terminal
+from gradsan.output.health import render_health
 from gradsan.patching import Patches
 
 _TRAINING = 4  # Steps in one cell, after which it counts as a run and gets a run's notes.
@@ -47,12 +50,13 @@ class Notebook:
         self._shell = shell
         self._cells: Cells | None = None
         self._earlier = Report()
+        self._sessions: list[Session] = []  # The latest first.
 
     def magic(self, line: str) -> None:
-        """%gradsan on [--record all] | off | report [FILE]
+        """%gradsan on [--record all] | off | report [FILE] | health | why PATTERN
 
-        Start or stop watching cells; or show all findings so far, or save them to a .json, .html
-        or .sarif file.
+        Start or stop watching cells; show all findings so far, or save them to a .json, .html or
+        .sarif file; show what became of each module; or say why some parameters train or do not.
         """
         try:
             match line.replace("--record=", "--record ").split():
@@ -70,19 +74,27 @@ class Notebook:
                 case ["report", *_]:
                     from gradsan.output.saving import require_writable, save
 
-                    path = Path(line.split(maxsplit=1)[1].strip().strip("\"'"))
+                    path = Path(_argument(line))
                     require_writable(path)
                     save(self._report(), path)
+                case ["health"]:
+                    _publish_text(render_health(self._report()))
+                case ["why", _, *_]:
+                    _publish_text(answers.why(_argument(line), *self._sessions))
                 case _:
-                    raise GradsanError("write %gradsan on [--record all], off, or report [FILE]")
+                    raise GradsanError(
+                        "write %gradsan on [--record all], off, report [FILE], health, "
+                        "or why PATTERN"
+                    )
         except GradsanError as error:
-            raise UsageError(str(error)) from None
+            raise UsageError(terminal.plain(str(error))) from None
 
     def _start(self, record: str) -> None:
         name = Path(os.environ.get("JPY_SESSION_NAME") or "notebook").name
         options = checked_options(record=record, program=name)
         self._stop()
-        self._cells = Cells(self._shell, Session(options))
+        self._sessions.insert(0, Session(options))
+        self._cells = Cells(self._shell, self._sessions[0])
 
     def _stop(self) -> None:
         if self._cells:
@@ -91,7 +103,25 @@ class Notebook:
             self._cells = None
 
     def _report(self) -> Report:
-        return merge([self._cells.report(), self._earlier]) if self._cells else self._earlier
+        if self._cells is None:
+            return self._earlier
+        now, earlier = self._cells.report(), self._earlier
+        known = {parameter.name for parameter in now.parameters}
+        others = tuple(p for p in earlier.parameters if p.name not in known)
+        merged = merge([now, dataclasses.replace(earlier, parameters=others)])
+        return dataclasses.replace(
+            merged,
+            steps=now.steps + earlier.steps,
+            recorded_steps=now.recorded_steps + earlier.recorded_steps,
+        )
+
+
+def _argument(line: str) -> str:
+    return line.split(maxsplit=1)[1].strip().strip("\"'")
+
+
+def _publish_text(text: str) -> None:
+    publish_display_data({"text/plain": text})  # type: ignore[no-untyped-call]
 
 
 def _publish(report: Report, text: str) -> None:
@@ -114,7 +144,9 @@ class Cells:
         self._running: list[Any] = []  # `%%capture` runs a cell within a cell.
         self._number: int | None = None
         self._earlier_runs: set[int] = set()
-        self._first_step = self._first_pass = 0
+        self._first_pass = 0
+        self._stretch: Stretch | None = None
+        self._displayed: list[Finding] = []  # Under this cell.
         session.publisher.display = self._show
         patches = self._patches = Patches()
         patches.set(shell, "run_code", self._naming(shell.run_code))
@@ -128,6 +160,8 @@ class Cells:
 
     def stop(self) -> None:
         self._patches.undo()
+        if self._stretch:
+            self._stretch.close()
         self._session.publisher.display = lambda finding: None
         self._session.close()
 
@@ -176,11 +210,10 @@ class Cells:
     def _before(self, info: Any) -> None:
         self._running.append(info)
         if len(self._running) == 1:
-            self._number = None
+            self._number, self._stretch, self._displayed = None, Stretch(self._session), []
             self._session.sites.texts.refresh()
             if monitor := self._session.monitor:
                 passes = monitor.evidence.log.passes
-                self._first_step = monitor.evidence.steps.count
                 self._first_pass = passes[-1].index if passes else 0
                 monitor.attention.wake()
 
@@ -198,14 +231,20 @@ class Cells:
 
     def _conclude(self, crashed: bool) -> None:
         session, monitor = self._session, self._session.monitor
+        stretch, self._stretch = self._stretch, None
+        if stretch:
+            stretch.close()
         if monitor is None:
             return
+        is_run = stretch is not None and stretch.steps >= _TRAINING
+        trained = (
+            stretch.report() if stretch and stretch.steps and (is_run or stretch.updates) else None
+        )
         if crashed:
             monitor.finish(cut_short=True)
-        elif monitor.evidence.steps.count - self._first_step >= _TRAINING:
+        elif is_run:
             monitor.end()
         suspected = [(claim.current, claim.holds) for claim in session.results.suspicions()]
-        self._first_step = monitor.evidence.steps.count
         findings = session.results.findings
         for finding in findings:
             session.publisher.show(finding)
@@ -215,6 +254,9 @@ class Cells:
                 notes = finding.notes + (_SO_FAR,) * (finding.severity != "note")
                 self._display(dataclasses.replace(finding, severity="note", notes=notes))
         self._suspected += suspected
+        if trained and (is_run or trained.parameters):
+            trained = merge([trained, Report(tuple(self._displayed))])
+            _publish_text(terminal.render_summary(trained, "notebook"))
         # Running a cell again replaces its output, so what is still wrong has to be said again.
         if findings or suspected:
             session.publisher.forget_shown()
@@ -228,6 +270,7 @@ class Cells:
         self._display(finding)
 
     def _display(self, finding: Finding) -> None:
+        self._displayed.append(finding)
         report = Report((finding,), self._session.options.program)
         _publish(report, terminal.render_finding(finding))
 

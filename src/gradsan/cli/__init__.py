@@ -12,6 +12,7 @@ from gradsan.errors import GradsanError
 # A command's module is imported only when it is used, so that `run` loads nothing it doesn't need.
 _COMMANDS = {
     "run": "run a program and name the lines that cause its autograd bugs",
+    "why": "run a short trial, and say why some parameters train or do not",
     "check": "find autograd bugs in source files and notebooks without running them",
     "fix": "patch a program's autograd bugs, and prove the patch by running it",
     "report": "show, merge or convert saved reports",

@@ -2,13 +2,12 @@
 
 import argparse
 import contextlib
-import math
 import os
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gradsan.cli import trials
 from gradsan.drivers.fixing import consent, proof
 from gradsan.drivers.fixing.search import Failure, Search, State
 from gradsan.drivers.trial.plan import Level, Outcome, well_past
@@ -23,19 +22,12 @@ from gradsan.source.files import read
 from gradsan.source.patches import Patch
 
 _ENOUGH_STEPS = well_past(None)  # As many as a proof takes. The checks wait for repeats.
-_MORE_TIME = "raise --time-limit, or pass arguments that make the program shorter"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gradsan fix [--write] [--time-limit SECONDS] SCRIPT [ARG ...]"
     parser.add_argument("--write", action="store_true", help="write the proven patch to the files")
-    parser.add_argument(
-        "--time-limit",
-        type=float,
-        default=60.0,
-        metavar="SECONDS",
-        help="how long each run of the program may take (60)",
-    )
+    trials.add_time_limit(parser)
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, and its arguments")
 
 
@@ -43,21 +35,14 @@ def execute(options: argparse.Namespace) -> int:
     words = options.script[options.script[:1] == ["--"] :]
     if not words:
         raise GradsanError("name the script to fix")
-    if not 0 < options.time_limit < math.inf:
-        raise GradsanError("--time-limit must be a positive number of seconds")
-    runner = Runner(words[0], words[1:], options.time_limit)
-    search = Search(runner, lambda text: _say(f"gradsan: {text}"))
+    runner = Runner(words[0], words[1:], trials.checked_time_limit(options))
+    search = Search(runner, lambda text: trials.say(f"gradsan: {text}"))
     script = search.original(_as_findings_name(words[0]))
     if script.is_notebook:
         raise GradsanError(f"cannot run {words[0]}: for a notebook, use `gradsan check --fix`")
     _ = script.tree
     checked_options(folder=Path(words[0]).parent)
-    for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that the trial is ended too.
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    notice = consent.notice(runner.level, plain(words[0]), options.time_limit)
-    _say(notice)
-    if runner.level == "diversion" and not consent.is_given(notice):
-        raise GradsanError(f"{words[0]} was not run")
+    trials.announce(runner, words[0], patches=True)
 
     first = runner.run()
     if not reaches(first.findings, "warning") and (doubt := _no_verdict(first, words[0])):
@@ -84,23 +69,19 @@ def _no_verdict(first: Outcome, script: str) -> str:
     if first.ending == "stopped" and first.steps < _ENOUGH_STEPS:
         return (
             f"no verdict on {script}: it ran out of time after {counted(first.steps, 'step')}, and "
-            f"the checks need {_ENOUGH_STEPS}; {_MORE_TIME}"
+            f"the checks need {_ENOUGH_STEPS}; {trials.MORE_TIME}"
         )
     if first.overran:
-        return f"no verdict on {script}: {first.error} and was killed; {_MORE_TIME}"
+        return f"no verdict on {script}: {first.error} and was killed; {trials.MORE_TIME}"
     if first.ending in ("crashed", "killed"):
         found = "no error or warning" if first.findings else "no autograd bug"
-        return f"{found} was found, but {script} {_ending(first)}"
+        return f"{found} was found, but {script} {trials.ending(first)}"
     return ""
 
 
 def _as_findings_name(script: str) -> str:
     path = Path(os.path.abspath(script))
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
-
-
-def _say(text: str) -> None:
-    show("\n".join(map(plain, text.split("\n"))), sys.stderr)
 
 
 def _print(lines: Iterator[str] | Sequence[str]) -> None:
@@ -115,17 +96,6 @@ def _print_diff(patches: Sequence[Patch]) -> None:
     else:  # Exact, so that it can be applied.
         sys.stdout.buffer.write(diff.encode(errors="surrogateescape") + b"\n")
         sys.stdout.flush()
-
-
-def _ending(outcome: Outcome) -> str:
-    steps = counted(outcome.steps, "step")
-    guard = f", when gradsan refused a write ({outcome.refused})" * bool(outcome.refused)
-    return {
-        "finished": f"ran to its end, {steps}",
-        "stopped": f"was stopped after {steps}{guard}",
-        "crashed": f"failed{f' in step {outcome.steps:,}' * bool(outcome.steps)}: {outcome.error}",
-        "killed": f"did not end: {outcome.error}",
-    }[outcome.ending]
 
 
 def _heading(finding: Finding) -> str:
@@ -143,7 +113,7 @@ def _evidence(first: Outcome, state: State) -> Iterator[str]:
         yield from (f"    {x}" for x in (repair.proposal.candidate.description, *repair.evidence))
     for name, outcome in (("before:", first), ("after: ", state.outcome)):
         losses = _losses(outcome) * (outcome.ending != "crashed")
-        yield f"{name} {tally(outcome.findings)}; it {_ending(outcome)}{losses}"
+        yield f"{name} {tally(outcome.findings)}; it {trials.ending(outcome)}{losses}"
     yield ""
 
 
@@ -192,4 +162,4 @@ def _all_clear(outcome: Outcome) -> str:
     if outcome.ending == "stopped":
         steps = counted(outcome.steps, "step")
         return f"no findings in the {steps} that fit in the time limit; the rest did not run"
-    return f"no findings, so nothing to fix; the program {_ending(outcome)}"
+    return f"no findings, so nothing to fix; the program {trials.ending(outcome)}"

@@ -36,7 +36,7 @@ def load(path: Path) -> Report:
     if type(version) is not int or "findings" not in data:
         raise GradsanError(f'{path} is not a gradsan report: it needs "version" and "findings"')
     try:
-        return typing.cast(Report, _decode(Report, data, "report"))
+        return typing.cast(Report, decode(Report, data, "report"))
     except ValueError as error:
         raise GradsanError(f"{path} is damaged: {error}") from None
 
@@ -44,23 +44,23 @@ def load(path: Path) -> Report:
 _hints = cache(typing.get_type_hints)
 
 
-def _decode(kind: Any, value: Any, where: str) -> Any:
+def decode(kind: Any, value: Any, where: str) -> Any:
     """Build a value of the annotated type `kind`. Keys that it does not know are passed over."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if value is None else _decode(arguments[0], value, where)
+        return None if value is None else decode(arguments[0], value, where)
     if origin is Literal and value in arguments:
         return value
     if origin is tuple and isinstance(value, list):
-        return tuple(_decode(arguments[0], v, f"{where}[{i}]") for i, v in enumerate(value))
+        return tuple(decode(arguments[0], v, f"{where}[{i}]") for i, v in enumerate(value))
     if origin is dict and isinstance(value, dict):
-        return {k: _decode(arguments[1], v, f"{where}.{k}") for k, v in value.items()}
+        return {k: decode(arguments[1], v, f"{where}.{k}") for k, v in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         fields = {}
         for field in dataclasses.fields(kind):
             if field.name in value:
                 inner = f"{where}.{field.name}"
-                fields[field.name] = _decode(_hints(kind)[field.name], value[field.name], inner)
+                fields[field.name] = decode(_hints(kind)[field.name], value[field.name], inner)
             elif field.default is field.default_factory is dataclasses.MISSING:
                 raise ValueError(f'{where} has no "{field.name}"')
         return kind(**fields)

@@ -49,17 +49,18 @@ class Settings:
         )
 
     def ignores_parameter(self, name: str) -> bool:
-        """A pattern may leave out leading parts: `encoder.*` matches `model.encoder.0.bias`."""
-        return any(
-            fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
-            for pattern in self.ignore_parameters
-        )
+        return any(matches(name, pattern) for pattern in self.ignore_parameters)
 
     @cached_property
     def _excluded(self) -> "GitIgnoreSpec":
         from pathspec import GitIgnoreSpec
 
         return GitIgnoreSpec.from_lines(self.exclude)
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A pattern may leave out leading parts: `encoder.*` matches `model.encoder.0.bias`."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
 
 
 def comment_suppresses(line: str, rule: str) -> bool:

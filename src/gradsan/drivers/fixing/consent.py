@@ -7,9 +7,6 @@ from typing import TextIO
 from gradsan.drivers.trial.plan import Level
 from gradsan.output.terminal import show
 
-_RUNS = (
-    "gradsan: this runs {script} now, and again for each patch, each time for up to {limit:g} s."
-)
 _REFUSED = (
     "What it writes through Python is diverted and thrown away, and the kernel refuses other writes"
 )
@@ -25,8 +22,10 @@ shell commands, other programs and other compiled libraries (HDF5, OpenCV, Arrow
 }
 
 
-def notice(level: Level, script: str, limit: float) -> str:
-    return "\n".join([_RUNS.format(script=script, limit=limit), _GUARDS[level], _SERVERS])
+def notice(level: Level, script: str, limit: float, patches: bool) -> str:
+    again = "and again for each patch, each time " * patches
+    runs = f"gradsan: this runs {script} now, {again}for up to {limit:g} s."
+    return "\n".join([runs, _GUARDS[level], _SERVERS])
 
 
 def unwritten(level: Level) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import random
@@ -18,9 +17,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 import gradsan
-from gradsan.drivers.process.program import Program
+from gradsan.drivers.process.program import CannotRun, Program
 from gradsan.drivers.trial import confinement
 from gradsan.drivers.trial.diverting import divert
+from gradsan.drivers.trial.inquiry import Inquiry
 from gradsan.drivers.trial.moving import copy_where_refused
 from gradsan.drivers.trial.plan import (
     OUTCOME,
@@ -94,6 +94,8 @@ def _confine(folder: Path, plan: Plan) -> None:
         MPLBACKEND="agg",  # A window would wait for the user.
         WANDB_MODE="disabled",
     )
+    if plan.pattern:  # Compiled code has no lines for a path to go by.
+        os.environ["TORCH_COMPILE_DISABLE"] = "1"
     sys.dont_write_bytecode = True
     if enforced:
         copy_where_refused()
@@ -109,10 +111,20 @@ class _Trial:
         self._first_pass: float | None = None
         self._probe: Probe | None = None
         self._ending = threading.Lock()
-        self._program = Program(plan.script, False, plan.arguments)
+        self._program = Program(plan.script, plan.is_module, plan.arguments)
         # The report is written at each finding too, in case this process has to be killed.
-        options = checked_options(folder=Path(plan.script).parent, reports=[folder / REPORT])
-        self._session = Session(dataclasses.replace(options, whole_program=True), relaunch=True)
+        options = checked_options(
+            folder=Path(plan.script).parent,
+            reports=[folder / REPORT],
+            record="all" if plan.pattern else "auto",
+            program=str(self._program),
+            whole_program=True,
+        )
+        self._session = Session(options, relaunch=True)
+        self._inquiry = (
+            Inquiry(self._session, plan.pattern, plan.goal or 0) if plan.pattern else None
+        )
+        self._out_of_time = False
         self._environment: dict[str, str] | None = None
 
     def run(self) -> NoReturn:
@@ -129,7 +141,8 @@ class _Trial:
             if is_failure(error):
                 refused = refusal(self._plan.level, self._folder, error)
                 self._session.diagnose(error)
-                text = textwrap.shorten(f"{type(error).__name__}: {error}", 90, placeholder=" ...")
+                kind = "" if isinstance(error, CannotRun) else f"{type(error).__name__}: "
+                text = textwrap.shorten(f"{kind}{error}", 90, placeholder=" ...")
                 self._end("crashed", text.removesuffix(":"), refused)
         threading._shutdown()  # type: ignore[attr-defined]
         self._end("finished")
@@ -148,8 +161,13 @@ class _Trial:
         if os.getpid() != self._process or monitor is None:
             return
         if now > self._deadline:
+            self._out_of_time = True
             self._end("stopped")
-        if now - self._first_pass >= plan.least_time:
+        long_enough = now - self._first_pass >= plan.least_time
+        if self._inquiry:
+            if self._inquiry.knows(overdue=long_enough):
+                self._end("stopped")
+        elif long_enough:
             alarms = (f.step for f in self._session.results.findings if f.severity != "note")
             goal = plan.goal or min(map(well_past, alarms), default=None)
             if goal is not None and monitor.evidence.steps.count >= goal:
@@ -165,7 +183,16 @@ class _Trial:
             losses, trained = (self._probe.losses, self._probe.trained) if self._probe else ([], 0)
             refused *= not any(finding.crash for finding in report.findings)
             ending = "stopped" if refused else ending  # By gradsan: it is no fault of the program.
-            outcome = Outcome(ending, error, losses, trained, loaded, refused=refused)
+            outcome = Outcome(
+                ending,
+                error,
+                losses,
+                trained,
+                loaded,
+                refused=refused,
+                out_of_time=self._out_of_time,
+                answers=self._inquiry.answers(report) if self._inquiry else (),
+            )
             save(self._folder / OUTCOME, outcome)
         for stream in (sys.stdout, sys.__stdout__):
             with contextlib.suppress(OSError, ValueError, AttributeError):

@@ -1,12 +1,13 @@
 """What a trial is told, and what it tells. Both cross between processes as files in its folder."""
 
+import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from gradsan.files import write_atomically
-from gradsan.findings.model import Finding, Report
+from gradsan.findings.model import Answer, Finding, Report
 
 PLAN, OUTCOME, REPORT, STDOUT, STDERR = "plan.json", "end.json", "report.json", "out", "err"
 # Starts the last line of STDERR if the program was not started: no file can then be opened.
@@ -35,6 +36,8 @@ class Plan:
     goal: int | None  # The step to reach; None to get well past the first error or warning.
     level: Level
     patched: dict[str, str]  # For each edited file, where its new text is.
+    is_module: bool = False
+    pattern: str = ""  # For `gradsan why`. The trial then stops once it knows, past `goal`.
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Outcome:
     output: str = ""
     overran: bool = False  # It was killed for taking too long.
     refused: str = ""  # What suggests that it failed because its confinement refused a write.
+    out_of_time: bool = False  # It was stopped by the time limit.
+    answers: tuple[Answer, ...] = ()
     report: Report = field(default_factory=Report)
 
     @property
@@ -60,4 +65,4 @@ class Outcome:
 
 def save(path: Path, record: Plan | Outcome) -> None:
     fields = {key: value for key, value in vars(record).items() if key != "report"}
-    write_atomically(path, json.dumps(fields).encode())
+    write_atomically(path, json.dumps(fields, default=dataclasses.asdict).encode())

@@ -35,7 +35,7 @@ from gradsan.drivers.trial.refusals import refusal
 from gradsan.drivers.trial.scratch import scratch
 from gradsan.errors import GradsanError
 from gradsan.findings import report
-from gradsan.findings.model import Report
+from gradsan.findings.model import Answer, Report
 from gradsan.source.files import Source
 
 _MOST_OUTPUT = 1_000_000  # Bytes, from the end.
@@ -44,8 +44,16 @@ _GRACE = 1.25  # Times the time limit, until a trial that reaches no backward is
 
 
 class Runner:
-    def __init__(self, script: str, arguments: Sequence[str], time_limit: float) -> None:
+    def __init__(
+        self,
+        script: str,
+        arguments: Sequence[str],
+        time_limit: float,
+        is_module: bool = False,
+        pattern: str = "",
+    ) -> None:
         self._script, self._arguments, self.time_limit = script, list(arguments), time_limit
+        self._is_module, self._pattern = is_module, pattern
         self._loaded: list[str] = []
         self._may_add_diversion = True
         self.count = 0
@@ -71,10 +79,9 @@ class Runner:
             layer = Layer(str(folder))
             patched = dict(_lay_out(source, layer) for source in sources)
             least = limit * _SHARE_TO_FINISH
-            save(
-                folder / PLAN,
-                Plan(self._script, self._arguments, limit, least, goal, level, patched),
-            )
+            plan = Plan(self._script, self._arguments, limit, least, goal, level, patched)
+            plan = dataclasses.replace(plan, is_module=self._is_module, pattern=self._pattern)
+            save(folder / PLAN, plan)
             try:
                 with no_survivors():
                     in_time = self._fork(folder)
@@ -177,4 +184,5 @@ def _outcome(folder: Path, late: str) -> Outcome:
         return Outcome("killed", reason, overran=bool(late), report=found)
     fields = json.loads((folder / OUTCOME).read_bytes())
     fields.update(output=_tail(folder / STDOUT), report=report.load(folder / REPORT))
+    fields["answers"] = report.decode(tuple[Answer, ...], fields["answers"], "answers")
     return Outcome(**fields)
