@@ -175,7 +175,8 @@ def test_a_test_that_ran_a_backward_gets_the_closing_line(watched):
     assert "gradsan: 8 steps, 1 warning" in failures["test_assertion"]
     assert "gradsan:" not in failures["test_crash_in_a_call"]
     assert re.search(r"test_right _+\n.*gradsan call -+\ngradsan: 8 steps, no f", result.stdout)
-    assert "gradsan: 4 passing tests ran a backward" in result.stdout
+    assert "gradsan: 4 passing tests ran a backward; in 3, every parameter that" in result.stdout
+    assert "\n  test_it.py::test_expected_crash: 1 step, no findings, but" in result.stdout
 
 
 @pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")

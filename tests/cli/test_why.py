@@ -74,7 +74,7 @@ def test_pattern(pattern, indices):
         ("encodr.*", "the nearest: `model.encoder`"),
         ("net.encoder.0", "the nearest: `model.encoder.0`"),
         ("Norm", "the nearest: `model.encoder_norm`"),
-        ("zzz", "there are `model.encoder`, `model.encoder_norm`"),
+        ("zzz", "there are `model.encoder.*`, `model.encoder_norm`"),
     ],
 )
 def test_nearest_names(pattern, said):
@@ -92,7 +92,7 @@ def test_the_manuals_example(why):
 
 @pytest.mark.slow
 def test_a_healthy_parameter_is_answered_soon_by_a_confined_and_silent_trial(why, tmp_path):
-    forward = "open('log.txt', 'w').write(os.environ['TORCH_COMPILE_DISABLE'] + sys.argv[2])"
+    forward = "hidden = torch.compile(nn.Tanh())(hidden); open('log.txt', 'w').write(sys.argv[2])"
     result = why("body", "-m", "train", "--steps", "9000", forward=forward)
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("body.* (2 tensors): trained")

@@ -84,6 +84,8 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _no_answer(outcome: Outcome, pattern: str, names: list[str]) -> str:
+    if outcome.overran and not outcome.steps:
+        return f"no answer: the program's own process reached no backward pass; {trials.MORE_TIME}"
     if outcome.ending == "killed":
         return f"no answer{f': {trials.MORE_TIME}' * outcome.overran}"
     if not outcome.steps:

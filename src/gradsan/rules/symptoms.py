@@ -52,7 +52,7 @@ SYMPTOMS = (
     Symptom(
         "A gradient is zero",
         ((_GRADIENT, r"\b(zeros?|zeroes|0|vanish\w*|dead)\b"), (r"\b(dead|dying) (relu|neuron)",)),
-        ("cut-gradient", "lost-update"),
+        ("dead-gradient", "cut-gradient", "lost-update"),
         (_WHY, _HEALTH),
     ),
     Symptom(
@@ -64,7 +64,7 @@ SYMPTOMS = (
     Symptom(
         "Weights do not change",
         ((_WEIGHTS, _SAME), (_WEIGHTS, _NOT, r"\b(updat|chang|mov|train|learn|step|work)")),
-        ("lost-update", "cut-gradient", "lost-leaf"),
+        ("lost-update", "cut-gradient", "dead-gradient", "lost-leaf"),
         (_WHY, _HEALTH),
     ),
     Symptom(
@@ -75,7 +75,7 @@ SYMPTOMS = (
             (_SCORE, _NOT, r"\b(decreas|down|drop|fall|reduc|improv|increas|chang|mov|updat|work)"),
             (rf"{_NOT} (\w+ )?(learn|train|converg|overfit)|\blearns? nothing",),
         ),
-        ("lost-update", "cut-gradient", "uncleared-grad", "lost-leaf", "unused-loss"),
+        ("lost-update", "cut-gradient", "dead-gradient", "uncleared-grad", "lost-leaf", "unused-loss"),
         (_HEALTH, _WHY),
     ),
     Symptom(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gradsan.errors import GradsanError
-from gradsan.findings.names import folded
+from gradsan.findings.names import unnumbered
 from gradsan.findings.settings import matches
 from gradsan.findings.words import listed
 
@@ -44,8 +44,8 @@ def unmatched(pattern: str, names: Sequence[str]) -> str:
         return f"{lead}: none was seen in a module that ran, or in an optimizer"
     if near := _nearest(pattern, names):
         return f"{lead}; the nearest: {listed(near, _MOST_SUGGESTED)}"
-    modules = list(dict.fromkeys(".".join(name.split(".")[:2]) for name in names))
-    return f"{lead}; there are {listed(modules if len(modules) <= 8 else folded(names, names), 8)}"
+    modules = list(dict.fromkeys(unnumbered(name.rpartition(".")[0] or name) for name in names))
+    return f"{lead}; there are {listed(modules, 8)}"
 
 
 def _dotted(name: str) -> str:

@@ -95,7 +95,8 @@ def _confine(folder: Path, plan: Plan) -> None:
         WANDB_MODE="disabled",
     )
     if plan.pattern:  # Compiled code has no lines for a path to go by.
-        os.environ["TORCH_COMPILE_DISABLE"] = "1"
+        # With the first alone, `torch.compile` still wraps, and the recorder steps aside.
+        os.environ.update(TORCH_COMPILE_DISABLE="1", TORCHDYNAMO_DISABLE="1")
     sys.dont_write_bytecode = True
     if enforced:
         copy_where_refused()
