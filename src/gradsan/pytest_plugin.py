@@ -116,6 +116,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     lead = f"gradsan: {counted(len(passed), 'passing test')} ran a backward"
     if len(doubted) < len(passed):
         lead += f"; in {len(passed) - len(doubted):,}, every parameter that is not frozen trained"
+    terminalreporter.section("gradsan", sep="-")
     terminalreporter.line(f"{lead}{'. Not so in:' if 0 < len(doubted) < len(passed) else '.'}")
     for report in doubted[:_MOST_LISTED]:
         terminalreporter.line(f"  {plain(report.nodeid)}: {report.gradsan_doubt}.")

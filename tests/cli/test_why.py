@@ -97,7 +97,7 @@ def test_a_healthy_parameter_is_answered_soon_by_a_confined_and_silent_trial(why
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("body.* (2 tensors): trained")
     assert "train.py:9 " in result.stdout and "breaks" not in result.stdout
-    assert steps(result) < 12
+    assert "[tanh]" in result.stdout and steps(result) < 12
     assert "this runs -m train now, for up to 60 s" in result.stderr
     assert "own" not in (result.stdout + result.stderr).split()
     assert not (tmp_path / "log.txt").exists()

@@ -75,7 +75,14 @@ SYMPTOMS = (
             (_SCORE, _NOT, r"\b(decreas|down|drop|fall|reduc|improv|increas|chang|mov|updat|work)"),
             (rf"{_NOT} (\w+ )?(learn|train|converg|overfit)|\blearns? nothing",),
         ),
-        ("lost-update", "cut-gradient", "dead-gradient", "uncleared-grad", "lost-leaf", "unused-loss"),
+        (
+            "lost-update",
+            "cut-gradient",
+            "dead-gradient",
+            "uncleared-grad",
+            "lost-leaf",
+            "unused-loss",
+        ),
         (_HEALTH, _WHY),
     ),
     Symptom(
