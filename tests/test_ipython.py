@@ -130,7 +130,7 @@ def test_a_cell_that_trained_closes_with_what_is_true_of_that_cell(run):
     assert run(UNCLEARED).text.startswith("gradsan: 12 steps, 1 warning. 4 of 4")
     run("optimizer.param_groups[0]['lr'] = 0")
     stopped = run(TRAIN.replace("12", "2")).text
-    assert stopped.startswith("gradsan: 2 steps, no findings, but 4 parameters are not training")
+    assert stopped.startswith("gradsan: 2 steps, no findings, but nothing was training at the end")
     assert "`%gradsan why model.*`" in stopped
     run("other = nn.Linear(4, 1)\noptimizer = torch.optim.SGD(other.parameters(), lr=0.1)")
     assert run(TRAIN.replace("model", "other")).text == all_trained.replace("4", "2")

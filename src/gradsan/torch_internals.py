@@ -290,7 +290,7 @@ def compile_patch(dynamo: ModuleType, notify: Callable[[bool, FrameType], None])
 
     def switch(callback: object) -> object:
         prior = _set_eval_frame(None)
-        notify(callback is not None, sys._getframe(1))
+        notify(callback is not None and not dynamo.config.disable, sys._getframe(1))
         original(callback)
         return prior
 

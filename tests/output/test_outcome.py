@@ -77,11 +77,11 @@ def test_closing_line(run, line):
     assert render_summary(run) == f"gradsan: {line}"
 
 
-def test_what_does_not_train_comes_first_and_gets_a_command():
+def test_what_does_not_train_is_named_and_gets_a_command():
     run = report("not-updated", "trained", "non-finite")
     assert render_summary(run).splitlines() == [
-        "gradsan: 1,200 steps, no findings, but 4 parameters are not training: 2 non-finite "
-        "(model.head.*), 2 not-updated (model.embed.*). 2 of 6 parameters trained.",
+        "gradsan: 1,200 steps, no findings. 2 of 6 parameters trained, 2 non-finite "
+        "(model.head.*), 2 not-updated (model.embed.*).",
         "`gradsan why 'model.head.*' train.py` follows the path from the loss",
     ]
     assert "`%gradsan why model.head.*`" in render_summary(run, "notebook")
@@ -92,8 +92,8 @@ def test_what_does_not_train_comes_first_and_gets_a_command():
 def test_nan_weights_are_told_though_no_optimizer_stepped():
     run = report(*["non-finite"] * 3, optimizer_steps=0, findings=(FINDING,), complete=False)
     assert render_summary(run).startswith(
-        "gradsan: partial, 1,200 steps, 1 warning so far. 6 parameters are not training: "
-        "6 non-finite (model.*). 0 of 6 parameters trained.\nthis report is partial"
+        "gradsan: partial, 1,200 steps, 1 warning so far. Nothing was training at the end. "
+        "0 of 6 parameters trained, 6 non-finite (model.*).\nthis report is partial"
     )
 
 

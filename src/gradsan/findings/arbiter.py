@@ -23,7 +23,9 @@ class Arbiter:
     def hear(self, claims: Iterable[Claim]) -> None:
         """Claims of one rule at one line are one claim: the gravest, and of equals the first."""
         for claim in sorted(claims, key=self._rank):
-            slot = claim.finding.key, claim.holds is None
+            # A model is often built in one line, and only some of its outcomes may get a cause.
+            outcome = claim.fallback and (claim.finding.kind, claim.finding.severity)
+            slot = claim.finding.key, claim.holds is None, outcome
             if known := self._open.get(slot):
                 claim = replace(
                     min(known, claim, key=_gravity),
@@ -66,7 +68,7 @@ class Arbiter:
         """What stands or is suspected of it, the gravest first, whatever the settings hide."""
         self._drop_disproved()
         claims = (*self._upheld.values(), *self._open.values(), *self._past.values())
-        own = (c for c in claims if subject in c.subjects and not c.fallback)
+        own = (c for c in claims if subject in c.subjects)
         return [claim.current for claim in sorted(own, key=self._rank)]
 
     def drop_suspicions(self) -> None:
@@ -93,13 +95,14 @@ class Arbiter:
 
     def _explains(self, cause: Claim, symptom: Claim) -> bool:
         first, second = cause.finding, symptom.finding
-        covered = cause.covers | cause.subjects if symptom.fallback else cause.covers
-        if first.key == second.key or symptom.subjects.isdisjoint(covered):
+        replaces = symptom.fallback and not cause.fallback
+        covered = cause.covers | cause.subjects if replaces else cause.covers
+        if (first.key == second.key and not replaces) or symptom.subjects.isdisjoint(covered):
             return False
         if first.severity == "note" != second.severity:  # A mere note hides no alarm.
             return False
-        if symptom.fallback != cause.fallback and (symptom.fallback or first.rule == second.rule):
-            return symptom.fallback
+        if replaces or (cause.fallback and not symptom.fallback):
+            return replaces
         if first.rule != second.rule:
             return second.rule in self._rules[first.rule].explains
         return self._upheld.get(first.key) is cause or self._rank(cause) < self._rank(symptom)

@@ -34,7 +34,7 @@ def verdict(report: Report) -> str:
 
 
 def is_all_clear(report: Report) -> bool:
-    doubts = (report.findings, report.unobserved, _doubt(report), _having(report, "unknown"))
+    doubts = (report.findings, report.unobserved, _doubt(report), _having(report, *ODD, "unknown"))
     return report.complete and not any(doubts)
 
 
@@ -49,7 +49,7 @@ def established(report: Report) -> str:
     trained = len(_having(report, "trained"))
     if report.parameters and not _nothing_known(report) and (trained or _having(report, *ODD)):
         share = f"{trained:,} of {counted(len(report.parameters), 'parameter')} trained"
-        line += ". " + ", ".join([share, *_named(report, "unknown", "frozen")])
+        line += ". " + ", ".join([share, *_named(report, *ODD, "unknown", "frozen")])
     return line
 
 
@@ -88,12 +88,12 @@ def _nothing_known(report: Report) -> str:
 
 
 def _doubt(report: Report) -> str:
-    """What keeps "no findings" from meaning that the model trains."""
+    """What keeps "no findings" from meaning that the model trains. A part that does not may be a
+    teacher, or have converged, so it is only counted."""
     if cause := _nothing_known(report):
         return f"{cause}: {_NOTHING_KNOWN}"
-    if odd := len(_having(report, *ODD)):
-        subject = f"{counted(odd, 'parameter')} {'is' if odd == 1 else 'are'}"
-        return f"{subject} not training: {', '.join(_named(report, *ODD))}"
+    if _having(report, *ODD) and not _having(report, "trained"):
+        return "nothing was training at the end"
     if report.parameters and not _having(report, "trained"):
         return f"no parameter was seen to train: {', '.join(_named(report, 'unknown', 'frozen'))}"
     return ""

@@ -9,12 +9,14 @@ from itertools import groupby
 
 from gradsan.findings.model import Answer, Finding, Location
 from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.paths import Loss, Paths, name_of
 from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Cut
 from gradsan.runtime.queries.statements import statement
+from gradsan.runtime.queries.terms import Reach
 
 _MOST_NAMES = 6  # Of the operations of one hop.
 _STARVED = ("no-gradient", "zero-gradient")
@@ -54,10 +56,12 @@ def answers(
 ) -> tuple[Answer, ...]:
     """Parameters for which all would be said alike share an answer."""
     routes = [_Routes(loss) for loss in reversed(paths.losses.values())]
+    compiled = paths.evidence.coverage.has_met(Gap.COMPILED)
     found: dict[object, Answer] = {}
     for account in accounts:
         findings = about(account.leaf) if account.leaf else []
-        answer = _answer(account, routes, findings[0] if findings else None)
+        finding = next((finding for finding in findings if finding.kind != "untraced"), None)
+        answer = _answer(account, routes, finding, compiled)
         hops = tuple((hop.path, hop.cell, hop.line, hop.role) for hop in answer.path)
         first = found.setdefault(key := (account.state, answer.text, hops), answer)
         if first is not answer:
@@ -65,7 +69,9 @@ def answers(
     return tuple(found.values())
 
 
-def _answer(account: ParameterAccount, routes: list[_Routes], finding: Finding | None) -> Answer:
+def _answer(
+    account: ParameterAccount, routes: list[_Routes], finding: Finding | None, compiled: bool
+) -> Answer:
     leaf, parameters = account.leaf, (statement(account),)
     route = max(routes, key=lambda each: _fit(each, account), default=None)
     way = route.to(leaf) if route and leaf else []
@@ -90,6 +96,9 @@ def _answer(account: ParameterAccount, routes: list[_Routes], finding: Finding |
         return Answer(parameters, finding.message, _ending(path, place), finding.help)
     if account.state == "trained":
         return Answer(parameters, _of_trained(account, route), (*path,))
+    if compiled and account.state in _STARVED and not way:
+        text = "compiled code hides the path to it; `gradsan why` runs without the compiler"
+        return Answer(parameters, text, (*path,))
     text, place = _without_cause(account, bool(way), in_graph, bool(routes))
     return Answer(parameters, text, _ending(path, place))
 
@@ -128,12 +137,19 @@ def _of_trained(account: ParameterAccount, route: _Routes | None) -> str:
     text = "it gets a gradient, and its value changes"
     terms = route.loss.terms if route else []
     giving = [f"`{name_of(term)}`" for term in terms if account.leaf in term.reached]
-    withholding = [f"`{name_of(term)}`" for term in terms if account.leaf in term.cut]
+    withholding = [
+        _with_cut(term, route, account) for term in terms if route and account.leaf in term.cut
+    ]
     if giving and len(terms) > 1:
         text += f"; the gradient comes from {', '.join(giving)}"
     if withholding:
         text += f"; computed from it, but giving it none: {', '.join(withholding)}"
     return text
+
+
+def _with_cut(term: Reach, route: _Routes, account: ParameterAccount) -> str:
+    cut = cuts.first_cut_of(route.loss.lineage.cuts(term.op), list(filter(None, [account.leaf])))
+    return f"`{name_of(term)}`" + (f" (cut at {cut.place.location()})" if cut else "")
 
 
 def _without_cause(
@@ -153,5 +169,5 @@ def _without_cause(
         return "no backward reaches it, and the recorded steps do not show why", None
     if ran := account.leaf and account.leaf.ran:
         text = "it was used in a forward, but no recorded loss was computed from the result"
-        return text, at(ran, "uses it", "break")
+        return text, at(ran, "its result goes nowhere", "break")
     return "no recorded forward used it", at(account.site, "made here", "break")

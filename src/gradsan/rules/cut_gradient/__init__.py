@@ -14,6 +14,7 @@ RULE = Rule(
         "unused",
         "unknown",
         "idle",
+        "withheld",
         "untraced",
     ),
     explains=("lost-update", "dead-gradient", "unused-loss", "needless-grad", "unused-graph"),

@@ -4,4 +4,5 @@ RULE = Rule(
     "dead-gradient",
     precedence=125,
     kinds=("zero-weights", "one-element", "saturated", "times-zero", "zero-input", "untraced"),
+    explains=("needless-grad",),
 )

@@ -16,7 +16,7 @@ RULE = Rule(
         "omitted",
         "zero-rate",
         "rounded",
-        "vanished",
+        "untraced",
     ),
-    explains=("needless-grad",),
+    explains=("dead-gradient", "needless-grad"),
 )

@@ -190,7 +190,12 @@ class Accountant:
         subjects, members = [], []
         for member, (tensor, gradient) in given.items():
             account = member.account
-            over = analysis and account.optimizer and account.trained_until
+            over = (
+                analysis
+                and account.optimizer
+                and account.optimizer.looked_in
+                and account.trained_until
+            )
             concerned = (account.model in active or not account.fed) and not over
             if concerned and account.optimizer not in stepping:
                 self._roster.follow(member, tensor)

@@ -15,10 +15,10 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.account import naming
 from gradsan.runtime.capture.schedule import Allowance
 from gradsan.runtime.facts.accounts import Model, ParameterAccount
+from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.facts.registry import ByIdentity
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
-from gradsan.source import places
 
 
 @dataclass(eq=False)
@@ -27,6 +27,7 @@ class Member:
     key: int  # The tensor's id.
     module: weakref.ref[nn.Module] | None = None
     attribute: str = ""
+    holder: weakref.ref[object] | None = None  # Without a module, the optimizer that has it.
     storage: weakref.ref[UntypedStorage] | None = None
     region: tuple[int, int, torch.dtype] = 0, 0, torch.float32  # Offset, length and type.
     offered: bool = False  # At the last look, a backward gave it a gradient that was not zero.
@@ -52,7 +53,8 @@ class Member:
         if self.module:
             return self.tensor is tensor
         leaf, storage = self.account.leaf, self.storage and self.storage()
-        return bool(leaf and leaf.alive) or storage is not None or not self.storage
+        held = self.holder is not None and self.holder() is not None
+        return held or bool(leaf and leaf.alive) or storage is not None or not self.storage
 
 
 class Roster:
@@ -62,6 +64,7 @@ class Roster:
         self._evidence, self._on_freeing = evidence, on_freeing
         self._modules: ByIdentity[nn.Module, dict[str, Member]] = ByIdentity()
         self._watched: dict[int, weakref.ref[object]] = {}
+        self._moved: dict[Leaf, ParameterAccount] = {}  # Pruning renames a tensor, for one.
         self._searches = Allowance()
 
     def note_module(self, module: nn.Module) -> None:
@@ -78,6 +81,8 @@ class Roster:
         if holder is not None and id(holder) not in self._watched:
             loose = [member for member in members if not member.module]
             self._watch(holder, lambda: loose)
+            for member in loose:
+                member.holder = weakref.ref(holder)
         return members
 
     def in_modules(self) -> Iterator[tuple[Member, Tensor]]:
@@ -102,17 +107,24 @@ class Roster:
         others = {id(tensor): tensor for tensor in (*loose, *evidence.registry.held())}
         before, self.members = self.members, {}
         unnamed = self._keep_known(before, others)
+        gone = (m.account for m in before.values() if self.members.get(m.key) is not m)
+        self._moved = {account.leaf: account for account in gone if account.leaf}
         if unnamed or others.keys() - self.members.keys():
             may_search = self._searches.grants(evidence.step)
-            self._enrol(evidence.search() if may_search else [], others)
-        kept = set(self.members.values())
+            self._enrol(self._search() if may_search else [], others)
+        kept = {member.account for member in self.members.values()}
         for member in before.values():
-            if member not in kept and not (member.module and member.module()):
+            if member.account not in kept and not (member.module and member.module()):
                 evidence.accounts.close(member.account)
         evidence.accounts.live = {key: member.account for key, member in self.members.items()}
         owners = evidence.registry.owners()
         for key, member in self.members.items():
             member.account.optimizer = owners.get(key, member.account.optimizer)
+
+    def _search(self) -> list[holders.Holding]:
+        """When the program has ended, only its globals are left."""
+        evidence = self._evidence
+        return evidence.search() or list(holders.in_main(evidence.sites))
 
     def _keep_known(self, before: dict[int, Member], others: dict[int, Tensor]) -> bool:
         """Returns whether some module has a parameter with no account."""
@@ -139,9 +151,9 @@ class Roster:
         for key, tensor in others.items():
             if key not in self.members:
                 leaf = self._evidence.leaf(tensor)
-                name = best[key].name if key in best else ""
+                name = naming.name_of(best[key]) if key in best else ""
                 if not name or ".param_groups" in name:
-                    name = places.result_name(leaf.site.place) if leaf and leaf.site else "tensor"
+                    name = naming.made_at(leaf.site if leaf else None)
                 self._open(tensor, name, Model(is_module=False), names)
 
     def _enrol_model(self, parts: list[tuple[nn.Module, str]], names: set[str]) -> None:
@@ -171,7 +183,9 @@ class Roster:
         name = next(each for each in itertools.chain([name], spellings) if each not in names)
         names.add(name)
         leaf = self._evidence.leaf(tensor)
-        account = ParameterAccount(name, leaf.site if leaf else None, model)
+        account = self._moved.pop(leaf, None) if leaf else None
+        account = account or ParameterAccount(name, leaf.site if leaf else None, model)
+        account.name, account.model = name, model
         model.accounts.append(account)
         member = self.members[id(tensor)] = Member(account, id(tensor))
         self.follow(member, tensor)

@@ -21,9 +21,9 @@ class Compiler:
 
     def _step_aside(self, dynamo: ModuleType) -> None:
         try:
-            for function in _our_functions():
-                for code in nested_code(function.__code__):
-                    internals.never_compile(code)
+            ours = (code for each in _our_functions() for code in nested_code(each.__code__))
+            for code in (*ours, *self._hooks.renamed_codes):
+                internals.never_compile(code)
             self._hooks.patches.set(*internals.compile_patch(dynamo, self._switched))
         except Exception as error:
             self._attention.complain("stepping aside for torch.compile", error)

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any, Protocol
 
 from torch.compiler import is_compiling
@@ -35,6 +36,7 @@ class Hooks:
         self.attention, self.recorder, self.patches = attention, recorder, Patches()
         self.facts, self.emit = recorder.facts, recorder.emit
         self.before_recorded_step: list[Callable[[], None]] = []
+        self.renamed_codes: list[CodeType] = []  # Copies of our code, which no module lists.
 
     def guarded(self, listener: Listener) -> Callable[..., None]:
         """torch.compile may trace into a hook, which then does nothing."""
@@ -70,4 +72,5 @@ class Hooks:
             return result
 
         method.__code__ = method.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+        self.renamed_codes.append(method.__code__)
         self.patches.set(owner, name, method)

@@ -351,6 +351,9 @@ class Recorder:
                 gradient.gradient_of = op.leaves[0]
 
     def _set_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
+        for _, block, _ in operands[1:]:
+            if block.gradient_of:  # It is handed to another tensor.
+                self.ledger.read(block.gradient_of)
         if operands and (leaf := self.log.known_leaf(args[0])):
             if args[1] is not None:
                 self.ledger.read(leaf)

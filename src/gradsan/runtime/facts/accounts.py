@@ -20,7 +20,7 @@ class Obstacle(Enum):
 
     NONE = ""
     UNLISTED = "no optimizer has it"
-    IDLE = "its optimizer does not step"
+    IDLE = "its optimizer was not seen to step"
     CLEARED = "its gradient is gone by the time of the step"
     ZERO_RATE = "its learning rate is 0"
     SKIPPED = "the loss scaler skips its steps"
@@ -28,7 +28,7 @@ class Obstacle(Enum):
     BAD_GRADIENT = "its gradient holds NaN or infinity"
     BAD_WEIGHT = "it holds NaN or infinity"
     UNREADABLE = "its values could not be read: it is on another rank, or a profiler was on, say"
-    UNSEEN = "no update of it was seen"
+    UNSEEN = "no backward or step was seen to concern it"
 
 
 @final
@@ -133,7 +133,7 @@ class ParameterAccount:
         self.lapse.clear()
 
     def _note(self, sighting: Sighting) -> None:
-        self.looks += 1
+        self.looks += not self.latest or self.latest.step != sighting.step
         self.latest = sighting
         if sighting.state in ("frozen", "unknown"):
             return

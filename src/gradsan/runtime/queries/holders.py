@@ -28,6 +28,7 @@ _MOST_OBJECTS = 100_000
 _ENDS = 500  # Of a long container, this many items at each end.
 _ATOMS = (str, bytes, int, float, bool, complex, type(None), range)
 _HISTORY = ("_", "__", "___", "Out", "_oh")  # IPython's names for old results.
+Scope = tuple[FrameType | None, dict[str, Any]]
 
 
 @dataclass(slots=True, eq=False)
@@ -72,12 +73,22 @@ def live_frames(sites: Sites) -> list[FrameType]:
 
 def search(sites: Sites, frames: list[FrameType]) -> Iterator[Holding]:
     """Every tensor and object that the frames can reach, nearest first and outermost first."""
-    waiting: deque[Holding] = deque()
-    scopes = {id(frame.f_globals): (frame, frame.f_globals) for frame in reversed(frames)}
+    scopes: dict[int, Scope] = {
+        id(frame.f_globals): (frame, frame.f_globals) for frame in reversed(frames)
+    }
     for frame in reversed(frames):
         if frame.f_code.co_name != "<module>":
             scopes[id(frame)] = frame, variables(frame)
-    for frame, scope in scopes.values():
+    return _search(sites, scopes.values())
+
+
+def in_main(sites: Sites) -> Iterator[Holding]:
+    return _search(sites, [(None, vars(sys.modules["__main__"]))])
+
+
+def _search(sites: Sites, scopes: Iterable[Scope]) -> Iterator[Holding]:
+    waiting: deque[Holding] = deque()
+    for frame, scope in scopes:
         names = [name for name in scope if isinstance(name, str) and name.isidentifier()]
         waiting += [
             Holding(scope[name], None, name, frame)

@@ -13,7 +13,7 @@ from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward, OptimizerStep
 from gradsan.runtime.facts.records import WRAP, Leaf, OptimizerRecord
-from gradsan.runtime.queries import cuts
+from gradsan.runtime.queries import cuts, outcomes
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.semantics import operations
@@ -22,6 +22,7 @@ from gradsan.source import places
 from gradsan.source.sites import Place
 
 _ACCIDENTAL = ("copy", "number", "numpy", "data", "wrap")
+_MOST_LISTED = 6  # More names than this are folded into patterns.
 _NEW_GRAPH = "`requires_grad=True` after the cut starts a new graph; it does not mend this one"
 
 
@@ -141,7 +142,10 @@ class NeverGetsGradient(RuntimeCheck):
         frozen = all(leaf.copied for leaf in leaves) or _is_beside(lineage, cut, optimizer)
         intended = cut.kind in DELIBERATE and (not optimizer or frozen or bool(lapsed))
         severity: Severity = "note" if intended else "warning"
-        message = f"{listed(names)} get{'s' * (len(names) == 1)} {got}"
+        accounts = list(filter(None, map(evidence.accounts.of, leaves)))
+        many = len(accounts) == len(leaves) > _MOST_LISTED
+        subject = outcomes.named(evidence, accounts) if many else listed(names)
+        message = f"{subject} get{'s' * (len(names) == 1)} {got}"
         finding = cuts.at_cut(evidence, severity, message, cut, lineage, related, names, notes)
         claim = Claim(finding, about(leaves), {*leaves, *(op.site for op in lineage.parents)})
         if optimizer and not optimizer.applied and cut.kind in _ACCIDENTAL:

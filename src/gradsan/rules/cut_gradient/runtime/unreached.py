@@ -5,13 +5,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gradsan.findings.claims import Claim
 from gradsan.findings.model import Finding, Severity
 from gradsan.findings.words import counted
-from gradsan.runtime.check import Claims, RuntimeCheck, listens
+from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.events import BackwardEnded, Looked
@@ -38,9 +38,20 @@ def _starves(account: ParameterAccount) -> bool:
 
 
 def _never_fed(account: ParameterAccount) -> bool:
-    """A backward that the recorder saw may have reached one that the looks missed."""
+    """The program may update it in another way, as a codebook by moving averages."""
     leaf = account.leaf
-    return _starves(account) and not account.fed and not (leaf and leaf.updates > leaf.assigned)
+    return _starves(account) and not account.fed and not (leaf and leaf.updates >= REPEATS)
+
+
+def _withheld(leaf: Leaf, severity: Severity) -> _Cause:
+    """It is in the graph, so what keeps its gradient back is a custom function, or compiled."""
+    calls = leaf.ran.calls if leaf.ran else ()
+    inside = [depth for depth, call in enumerate(calls) if call.role == "function"]
+    if leaf.ran is None or not inside:
+        return _Cause("untraced", severity, leaf.site, "made here")
+    label = "this function's backward returns None for them"
+    advice = "return their gradient from `backward`, in the position that they have in `forward`"
+    return _Cause("withheld", severity, leaf.ran.above(inside[-1] + 1), label, advice)
 
 
 class Unreached(RuntimeCheck):
@@ -62,7 +73,9 @@ class Unreached(RuntimeCheck):
     @listens
     def looked(self, event: Looked) -> Claims:
         for optimizer, held in outcomes.by_optimizer(event.accounts).items():
-            if optimizer.steps >= outcomes.ENOUGH_LOOKS and any(map(_starves, held)):
+            # A compiled step is not counted, but what it trains shows.
+            looks = (a.looks for a in held if a.state == "trained")
+            if max([optimizer.steps, *looks]) >= outcomes.ENOUGH_LOOKS:
                 yield from self._judge(optimizer, held)
 
     def _judge(self, optimizer: OptimizerRecord, held: Accounts) -> Iterator[Claim]:
@@ -78,7 +91,8 @@ class Unreached(RuntimeCheck):
             cause = self._cause(accounts[0], futile)
             if site := cause.site or optimizer.site:
                 describe = partial(self._finding, cause, site, optimizer)
-                yield outcomes.suspicion(accounts, ails, describe, fallback=True)
+                claim = outcomes.suspicion(accounts, ails, describe, fallback=True)
+                yield replace(claim, subjects={*claim.subjects, optimizer})
 
     def _cause(self, account: ParameterAccount, futile: bool) -> _Cause:
         """A model may have parts that this task does not use, so those get only a note."""
@@ -88,11 +102,8 @@ class Unreached(RuntimeCheck):
             label = "starts a new graph, in which no parameter has a part"
             advice = "compute the loss from the model's output, with torch's functions"
             return _Cause("constant", severity, self._constant, label, advice)
-        # It is in the graph, so what withholds its gradient is compiled, or a custom function.
         if leaf and leaf.last_pass and not account.fed:
-            return _Cause(
-                "untraced", "note" if leaf.copied else "warning", account.site, "made here"
-            )
+            return _withheld(leaf, "warning" if futile or not leaf.copied else "note")
         hidden = any(map(coverage.has_met, (Gap.COMPILED, Gap.SHARDED, Gap.THREADS)))
         if leaf is None or leaf in self._above or account.fed or (hidden and not leaf.ran):
             return _Cause("untraced", severity, account.site, "made here")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from gradsan import torch_internals as internals
 from gradsan.findings.words import listed
 from gradsan.rules.dead_gradient.runtime.tracing import Trace, is_zero
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op
+from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.semantics import operations
 from gradsan.source.sites import Site
@@ -34,11 +37,9 @@ def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Lea
     if number is None or op is None or graph.operation(node) == "compiled_function":
         return Cause("untraced", None, "made here")
     does, name = graph.does(node), graph.operation(node)
-    if zeros := [x for x in op.leaves if x is not leaf and _is_zero_factor(backward, op, x)]:
-        label = f"makes {listed(evidence.names(zeros))} all zero"
-        advice = "start only one of two layers in series at zero, and let that one train"
-        site = zeros[0].filled or zeros[0].site
-        return Cause("zero-weights", site, label, advice, True, op.site, tuple(zeros))
+    multiplies = does not in operations.SUMS | operations.MOVES
+    if multiplies and (factor := _zero_factor(evidence, backward, op, leaf)):
+        return _behind_zeros(evidence, op, *factor)
     if internals.normalised_size(node) == 1:
         label = f"`{name.removeprefix('native_')}` over one element gives a constant"
         advice = "check its `dim`, and the shape of its input; for one output, use `sigmoid`"
@@ -46,8 +47,9 @@ def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Lea
     if does in operations.SATURATES:
         label = f"`{name}` is flat at every value that it is given"
         advice = "start its input within the range where it has a slope, or lower the learning rate"
-        # Next to the loss it may be a margin that is met, or a floor under a term.
-        certain = trace.is_hidden_layer(number) or leaf in op.leaves
+        # Next to the loss it may be a margin that is met, or a floor under a term; and a small
+        # network may well lose one branch of several.
+        certain = trace.is_bottleneck(number) or leaf in op.leaves
         return Cause("saturated", op.site, label, advice, certain)
     if leaf in op.leaves:  # A bias may cancel, as before BatchNorm or in a difference of scores.
         label, advice = "the input of this layer is all zero", "check what the layer is given"
@@ -60,6 +62,35 @@ def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Lea
     return Cause("untraced", op.site, f"`{name}` passes on only zeros")
 
 
-def _is_zero_factor(backward: LiveBackward, op: Op, leaf: Leaf) -> bool:
-    multiplies = len(leaf.shape) > 1 or op.does == "mul" or leaf is op.leaves[0]
-    return multiplies and leaf in backward.leaves and is_zero(backward.leaves[leaf])
+def _zero_factor(
+    evidence: Evidence, backward: LiveBackward, op: Op, leaf: Leaf
+) -> tuple[Leaf, Tensor] | None:
+    """The weight that this operation multiplies by, if it is all zero. It comes before a bias."""
+    other = next((x for x in op.leaves if x is not leaf), None)
+    if other is None or not (other is op.leaves[0] or op.does in ("mul", "matmul", "mm")):
+        return None
+    tensor = backward.leaves.get(other)
+    if tensor is None and not other.trainable:
+        found = (h.value for h in holders.tensors(evidence.search()) if id(h.value) == other.key)
+        tensor = next(found, None)
+    return (other, tensor) if tensor is not None and is_zero(tensor) else None
+
+
+def _behind_zeros(evidence: Evidence, op: Op, factor: Leaf, tensor: Tensor) -> Cause | None:
+    name = listed(evidence.names([factor]))
+    if not tensor.requires_grad:
+        site, label = factor.frozen or factor.site, f"leaves {name} frozen at zero"
+        advice = "let that one train too, or freeze what lies behind it"
+    elif is_zero(tensor.grad):
+        site, label = factor.filled or factor.site, f"makes {name} all zero"
+        advice = "start at most one of two layers in series at zero"
+    elif factor.optimizer or factor.updates:
+        return None  # A gate that is free to open.
+    else:
+        peers = (x.optimizer for x in evidence.log.recorded_passes[-1].leaves if x.optimizer)
+        site = next((peer.site for peer in peers), factor.site)
+        label, advice = (
+            f"{name} starts at zero, and no optimizer has it",
+            "give it to the optimizer",
+        )
+    return Cause("zero-weights", site, label, advice, True, op.site, (factor,))

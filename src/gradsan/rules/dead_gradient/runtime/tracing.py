@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.events import LiveBackward
@@ -58,9 +58,12 @@ class Trace:
             waiting += users
         return None
 
-    def is_hidden_layer(self, number: int) -> bool:
-        """Whether a layer with weights lies between this node and the loss."""
+    def is_bottleneck(self, number: int) -> bool:
+        """Whether it starves all that comes before it, and a layer with weights comes after."""
         walk = self._walk
+        before = (x for x in walk.leaves_below([number]) if isinstance(x, nn.Parameter))
+        if not all(is_zero(parameter.grad) for parameter in before):
+            return False
         direct = {user for users in walk.leaf_users.values() for user in users}
         # A weight may be transposed or converted on its way to its layer.
         layers = {n if walk.inputs[n] else max(n, walk.consumers[n]) for n in direct}

@@ -78,8 +78,11 @@ class ZeroGradients(RuntimeCheck):
             late = [a for a in accounts if dying and a.leaf and len(a.leaf.shape) > 1]
             ails = _is_dead if late else _was_always_dead
             accounts = [account for account in accounts if ails(account)]
+            futile = outcomes.nothing_trains(self.evidence)
+            if cause and cause.site is None and not futile:  # A bias may simply cancel.
+                accounts = [a for a in accounts if a.leaf and len(a.leaf.shape) > 1]
             if cause and accounts and (cause.site or accounts[0].site):
-                describe = partial(self._finding, cause, outcomes.nothing_trains(self.evidence))
+                describe = partial(self._finding, cause, futile)
                 claim = outcomes.suspicion(accounts, ails, describe, not cause.is_mistake)
                 yield replace(claim, covers={*claim.covers, *cause.leaves})
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from gradsan.findings.claims import Claim
@@ -58,11 +60,12 @@ class Abandoned(RuntimeCheck):
             names=names,
             help=(advice,),
         )
-        yield self.never_for(
+        claim = self.never_for(
             stand_ins,
             finding,
             lambda: not any(x.optimizer or x.read or x.updates for x in stand_ins),
         )
+        yield replace(claim, covers={*claim.covers, optimizer})
 
     def _check_rebound(self, optimizer: OptimizerRecord, unfed: list[Tensor]) -> Claims:
         """`w = w.clamp(...)` under `no_grad`, after which only the optimizer has the old `w`."""
@@ -90,5 +93,6 @@ class Abandoned(RuntimeCheck):
                         kind="abandoned",
                         names=(name,),
                         help=(f"change it in place under `torch.no_grad()`: `{name}.copy_(...)`",),
-                    )
+                    ),
+                    {leaf},
                 )

@@ -25,7 +25,7 @@ class LostLeaves(RuntimeCheck):
         for leaf in [leaf for leaf in backward.leaves if not (leaf.optimizer or leaf.updates)]:
             old = leaf.replaces
             if old and old.optimizer and leaf.site and self.confirmed(("replaced", leaf.site)):
-                yield Claim(self._replaced(leaf, old), covers=about([leaf]))
+                yield Claim(self._replaced(leaf, old), covers={*about([leaf]), old, old.optimizer})
             if leaf.passes and not leaf.read:
                 yield from self._check_conversion(backward, leaf)
         if backward.record.fresh and any(leaf.read and leaf.passes for leaf in backward.leaves):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torch import nn
 
 from gradsan.findings.claims import Claim
@@ -115,7 +117,9 @@ class NotInOptimizer(RuntimeCheck):
                 help=(advice,),
                 related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
             )
-            yield self._claim(leaves, finding)
+            claim = self._claim(leaves, finding)
+            # The optimizer may be left with those that these replace.
+            yield replace(claim, covers={*claim.covers, optimizer}) if kind == "late" else claim
 
 
 def _meant_for(holding: Holding, trained: list[Leaf]) -> OptimizerRecord | None:

@@ -166,27 +166,43 @@ class RoundedUpdates(RuntimeCheck):
         )
 
 
-class VanishedGradients(RuntimeCheck):
-    """What `WipedGradients` reports with a line, if the recorder can see one."""
+class NothingApplied(RuntimeCheck):
+    """What the checks in `unapplied` report with a line, where the recorder can see one."""
 
     @listens
     def looked(self, event: Looked) -> Claims:
-        cleared = partial(_held_by, Obstacle.CLEARED)
         for optimizer, held in outcomes.by_optimizer(event.accounts).items():
-            due = optimizer.steps >= PATIENCE and optimizer.site and all(map(cleared, held))
+            still = [account for account in held if _is_unapplied(account)]
+            finite = not any(account.state == "non-finite" for account in held)
+            due = still and finite and still[0].looks >= PATIENCE and optimizer.site
             if due and outcomes.nothing_trains(self.evidence) and self.confirmed(optimizer, 1):
                 describe = partial(self._finding, optimizer)
-                yield outcomes.suspicion(held, cleared, describe, fallback=True)
+                yield outcomes.suspicion(still, self._is_futile, describe, fallback=True)
+
+    def _is_futile(self, account: ParameterAccount) -> bool:
+        waiting = account.evidence.obstacle is Obstacle.IDLE
+        others = (a.trained_until for a in self.evidence.accounts.live.values())
+        return _is_unapplied(account) and not (waiting and any(others))
 
     def _finding(self, optimizer: OptimizerRecord, accounts: Accounts) -> Finding:
         assert optimizer.site is not None
+        cleared = accounts[0].evidence.obstacle is Obstacle.CLEARED
+        advice = "call its `step()` after the backward, and check its learning rate"
         return self.evidence.finding(
             "warning",
-            f"gradients reach {outcomes.named(self.evidence, accounts)}, but are gone by the step",
+            f"gradients reach {outcomes.named(self.evidence, accounts)}, and nothing is trained",
             optimizer.site,
-            "steps without them",
-            kind="vanished",
+            "finds none of them at its step" if cleared else "was not seen to step",
+            kind="untraced",
             names=tuple(account.name for account in accounts),
-            help=("look for a `zero_grad` between the backward and the step",),
+            help=(
+                "look for a `zero_grad` between the backward and the step" if cleared else advice,
+            ),
             notes=(outcomes.settling(self.evidence, accounts),),
         )
+
+
+def _is_unapplied(account: ParameterAccount) -> bool:
+    """The program may want the gradients for something else than training."""
+    idle = _held_by(Obstacle.IDLE, account) and not (account.leaf and account.leaf.read)
+    return not account.trained_until and (idle or _held_by(Obstacle.CLEARED, account))
