@@ -146,6 +146,12 @@ def is_sharded(parameter: Tensor) -> bool:
     return type(parameter).__name__ in ("DTensor", "FlatParameter")
 
 
+def overflow_flags(scaler: object, optimizer: object) -> list[Tensor]:
+    """Until a GradScaler's `update`, these are all zero unless it skipped the optimizer's step."""
+    state = vars(scaler).get("_per_optimizer_states", {}).get(id(optimizer), {})
+    return list(state.get("found_inf_per_device", {}).values())
+
+
 def default_device_mode() -> object:
     return getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
 

@@ -7,7 +7,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Answer, Parameter
 from gradsan.findings.rule import Rule
 from gradsan.runtime.account.accountant import Accountant
-from gradsan.runtime.adapters import gradients, schedulers, sharding
+from gradsan.runtime.adapters import gradients, scaling, schedulers, sharding
 from gradsan.runtime.adapters.compiler import Compiler
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.engine import Engine
@@ -68,7 +68,7 @@ class Monitor:
                 Compiler(hooks),
             ):
                 part.install()
-            for adapter in (gradients, schedulers, sharding):
+            for adapter in (gradients, scaling, schedulers, sharding):
                 adapter.install(hooks)
             self.attention.start()
         except Exception as error:

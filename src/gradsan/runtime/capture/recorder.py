@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.capture.values import Gauge
 from gradsan.runtime.facts import checksums
 from gradsan.runtime.facts.events import Emit, Forward, ForwardsPiled, Transfer
 from gradsan.runtime.facts.graph import tensors_in
@@ -51,7 +52,7 @@ class Recorder:
         self.facts, self.emit = facts, emit
         self.sites, self.log, self.ledger = facts.sites, facts.log, facts.ledger
         self.switch: Site | None = None
-        self._recording = True
+        self._recording, self._gauge = True, Gauge(facts.log)
         self.special = dict(_SPECIAL)  # By name.
         # By file of torch's, who is told of its writes to gradients in the place of the ledger.
         self.gradient_handlers: dict[str, Callable[[Op, list[Leaf]], None]] = {}
@@ -97,6 +98,7 @@ class Recorder:
                     op.scalar = value
         if kwargs and kwargs.get("inplace"):
             op.in_place = True
+        self._gauge.before(op, args)
         return op, operands
 
     def _checkpoint_around(self, frame: FrameType | None) -> Checkpoint | None:
@@ -162,6 +164,9 @@ class Recorder:
         results = [result] if isinstance(result, Tensor) else tensors_in([result])
         fresh = self._note_results(op, results, operands)
         written = [item for item in operands if internals.version(item[0]) != item[2]]
+        if written or (fresh and results):
+            made = [item[0] for item in written] or results
+            self._gauge.after(op, args, made, [item[0] for item in operands], bool(written))
         if op.gradient and (fresh or written):
             self._note_gradients(op, operands, written, frame)
         for tensor, block, _ in written:

@@ -95,6 +95,16 @@ class Unscale(Event):
 
 
 @dataclass
+class ScalerSkipped(Event):
+    """A loss scaler has skipped a step, or has stopped doing so. It comes during sleep too."""
+
+    optimizer: OptimizerRecord
+    site: Site | None
+    skips: int  # In a row, at least; 0 once a step is taken again.
+    always: bool  # Those are all the steps that this optimizer was given.
+
+
+@dataclass
 class Clip(Event):
     """One of torch's clips wrote to the gradients of these leaves. A call may do so in parts."""
 

@@ -12,6 +12,7 @@ from typing import final
 
 from torch import UntypedStorage
 
+from gradsan.runtime.facts.peaks import Peak
 from gradsan.semantics import operations
 from gradsan.source.sites import Site
 
@@ -56,11 +57,34 @@ class Op:
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
     checkpoint: Checkpoint | None = None  # The reentrant one whose first run it is part of.
+    values: Values | None = None  # Kept only if its result is not known to be finite.
+    overwritten: Peak | None = None  # Likewise what it overwrites, while it runs.
 
     @property
     def does(self) -> str:
         """Its name in the table of operations."""
         return operations.plain(self.name)
+
+
+@final
+@dataclass(slots=True, frozen=True)
+class Argument:
+    slot: int  # Its position in the call, or -1 if it was given by name.
+    peak: Peak
+    sources: tuple[int, ...]  # The ticks of what made its storage, and then wrote to it.
+    leaf: Leaf | None
+    requires_grad: bool
+
+
+@final
+@dataclass(slots=True, frozen=True)
+class Values:
+    """How large an operation's result and its tensors were."""
+
+    result: Peak
+    arguments: tuple[Argument, ...]
+    number: float | None  # The first plain number that it was given.
+    half: bool  # Its result is in float16.
 
 
 @final

@@ -1,0 +1,79 @@
+"""Whether values are finite, measured so that the host need not wait for a device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import final
+
+import torch
+from torch import Tensor
+
+from gradsan import torch_internals as internals
+
+
+def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
+    """Those that may hold NaN or infinity: on the host it takes one sum to tell, and on a device
+    it is not asked."""
+    return [
+        t for t in _readable(tensors) if not t.is_cpu or (t.sum() if t.dim() else t).item() * 0 != 0
+    ]
+
+
+def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
+    for tensor in tensors:
+        if tensor is not None and (tensor.is_floating_point() or tensor.is_complex()):
+            if internals.has_values(tensor) and tensor.numel():
+                yield internals.for_arithmetic(tensor)
+
+
+@final
+class Peak:
+    """The greatest magnitude in some tensors, or NaN if they hold one. It keeps none of them."""
+
+    __slots__ = ("_arrivals", "_parts", "_value")
+
+    def __init__(self, tensors: Iterable[Tensor | None] = (), number: float = 0.0) -> None:
+        self._value = abs(number)
+        self._parts = [torch.linalg.vector_norm(t, math.inf) for t in _readable(tensors)]
+        self._arrivals: list[torch.cuda.Event] = []
+        if all(part.is_cpu for part in self._parts):
+            self._collect()
+
+    def send(self) -> Peak:
+        """Start copying it to the host."""
+        parts, self._parts = self._parts, []
+        for device in {part.device for part in parts}:
+            peak = torch.stack([part for part in parts if part.device == device]).amax()
+            self._parts.append(peak.to("cpu", non_blocking=peak.is_cuda))
+            if peak.is_cuda:
+                self._arrivals.append(torch.cuda.current_stream(device).record_event())
+        return self
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it can be read without waiting."""
+        arrived = all(event.query() for event in self._arrivals)  # type: ignore[no-untyped-call]
+        return arrived and all(part.is_cpu for part in self._parts)
+
+    @property
+    def value(self) -> float:
+        """This waits, unless it is known."""
+        if self._parts:
+            for event in () if self.is_known else self._arrivals:
+                event.synchronize()
+            self._collect()
+        return self._value
+
+    def _collect(self) -> None:
+        values = [self._value, *(part.item() for part in self._parts)]
+        self._value = math.nan if any(map(math.isnan, values)) else max(values)
+        self._parts, self._arrivals = [], []
+
+    @property
+    def is_bad(self) -> bool:
+        return not math.isfinite(self.value)
+
+    @property
+    def is_nan(self) -> bool:
+        return math.isnan(self.value)
