@@ -1,3 +1,7 @@
 from gradsan.findings.rule import Rule
 
-RULE = Rule("nan-grad", precedence=210, kinds=("singular", "masked", "where", "suspects"))
+RULE = Rule(
+    "nan-grad",
+    precedence=210,
+    kinds=("singular", "masked", "where", "undefined", "overflow", "data", "update", "suspects"),
+)

@@ -27,6 +27,10 @@ def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
                 yield internals.for_arithmetic(tensor)
 
 
+def _greatest(values: list[float]) -> float:
+    return math.nan if any(map(math.isnan, values)) else max(values)
+
+
 @final
 class Peak:
     """The greatest magnitude in some tensors, or NaN if they hold one. It keeps none of them."""
@@ -39,6 +43,14 @@ class Peak:
         self._arrivals: list[torch.cuda.Event] = []
         if all(part.is_cpu for part in self._parts):
             self._collect()
+
+    @staticmethod
+    def of_all(peaks: Iterable[Peak]) -> Peak:
+        whole = Peak()
+        for peak in peaks:
+            whole._parts += peak._parts
+            whole._value = _greatest([whole._value, peak._value])
+        return whole
 
     def send(self) -> Peak:
         """Start copying it to the host."""
@@ -66,8 +78,7 @@ class Peak:
         return self._value
 
     def _collect(self) -> None:
-        values = [self._value, *(part.item() for part in self._parts)]
-        self._value = math.nan if any(map(math.isnan, values)) else max(values)
+        self._value = _greatest([self._value, *(part.item() for part in self._parts)])
         self._parts, self._arrivals = [], []
 
     @property

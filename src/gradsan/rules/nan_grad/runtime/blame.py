@@ -1,0 +1,201 @@
+"""From the evidence of one pass or update to the operation at fault, in words."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from gradsan.findings.model import Location
+from gradsan.rules.nan_grad.runtime import naming
+from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, Flaw, name_of
+from gradsan.rules.nan_grad.runtime.origins import Origin, bad_values, origin_of
+from gradsan.rules.nan_grad.runtime.passes import Pass, Passage
+from gradsan.runtime.facts.peaks import Peak
+from gradsan.runtime.facts.records import COMPILED, UNSEEN, Argument, BackwardRecord, Op, Values
+from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.source.sites import Site
+
+_HUGE = 1e15  # Its square is about to overflow.
+_SMALLER = "lower the learning rate, or scale the inputs and the targets down"
+_WIDER = "compute it in float32, outside `autocast`, or scale its inputs down"
+_HALF = "float16 ends at 65,504, and rounds `1e-8` to 0: compute this in float32"
+
+
+@dataclass(frozen=True)
+class Blame:
+    op: Op
+    kind: str
+    label: str
+    advice: tuple[str, ...]
+    related: tuple[Location | None, ...] = ()
+    site: Site | None = None  # The line to change, if it is not the operation's own.
+    diverged: bool = False  # Nothing is wrong but that the values have grown too large.
+    by_scale: bool = False  # A smaller loss scale might mend it.
+
+
+def of_pass(evidence: Evidence, seen: Pass, culprit: Passage) -> Blame | None:
+    """A node that makes a bad gradient is at fault only if its forward was sound."""
+    op = culprit.op
+    if op is None or (culprit.saved and (culprit.saved.is_bad or seen.loss.is_bad)):
+        return None
+    log = evidence.log
+    tainted = () if culprit.saved else filter(bad_values, [op, *log.inputs(op)])
+    if origin := next((origin_of(log, each) for each in tainted), None):
+        blame = of_origin(evidence, origin)
+    else:
+        blame = _of_slope(op, culprit, seen.loss.value > _HUGE)
+    mask = culprit.masked_by
+    return _masked(blame, mask) if blame and mask and mask.site else blame
+
+
+def of_origin(evidence: Evidence, origin: Origin) -> Blame | None:
+    """Nothing, if it only got its values from weights that had gone bad before."""
+    first, source = origin.first, origin.source
+    if origin.given is None:
+        return _of_result(origin.op, origin.values)
+    if first and first.leaf and first.leaf.updates and not _is_mask(evidence, first):
+        return None
+    if first and first.requires_grad and not first.leaf:  # It was computed out of sight.
+        hidden = source and _hidden_before(evidence, source)
+        return hidden and _unseen(hidden)
+    return _of_given(origin, origin.given)
+
+
+def of_update(
+    evidence: Evidence, sound: BackwardRecord, step: Op | None, half: bool
+) -> Blame | None:
+    """The gradients of that pass were finite, and the weights are not after its update."""
+    for op in evidence.log.since(sound.tick):
+        if op.in_place and (op.gradient or op.leaves or op.detached):
+            if (origin := origin_of(evidence.log, op)) and origin.given is None:
+                return _of_result(origin.op, origin.values)
+    if step is None or step.tick < sound.tick:
+        return None
+    label = "backward gave finite gradients, and the weights are not finite after this step"
+    advice = (
+        "keep the weights in float32 and use `autocast`: in float16, an `eps` of 1e-8 and the "
+        "square of a small gradient are 0"
+        if half
+        else "check the learning rate and the optimizer's `eps`, and what changes the gradients "
+        "before the step"
+    )
+    return Blame(step, "update", label, (advice,), diverged=not half)
+
+
+def _is_mask(evidence: Evidence, weight: Argument) -> bool:
+    account = evidence.accounts.of(weight.leaf) if weight.leaf else None
+    return not weight.peak.is_nan and bool(account and account.finite_until is None)
+
+
+def _hidden_before(evidence: Evidence, source: Op) -> Op | None:
+    ops = reversed(evidence.log.clocked.ops)
+    earlier = (op for op in ops if op.tick <= source.tick and op.generation == source.generation)
+    return next((op for op in earlier if op.name in (COMPILED, UNSEEN)), None)
+
+
+def _unseen(op: Op) -> Blame:
+    advice = "look there for a division, root, logarithm or exponential, and for NaN in its inputs"
+    return Blame(op, "undefined", "NaN or infinity comes out of here", (advice,))
+
+
+def _what(peak: Peak) -> str:
+    return "NaN" if peak.is_nan else "infinity"
+
+
+def _of_given(origin: Origin, given: Argument) -> Blame:
+    op, source = origin.op, origin.source
+    name = naming.argument(op, given.slot, not (given.requires_grad or given.leaf))
+    name = name or ("a weight" if given.leaf else "an input")
+    kind, label = "data", f"{name} already holds {_what(given.peak)} when it gets here"
+    advice = (
+        "replace those values before this operation, as `nan_to_num` does, or select the valid "
+        "entries; masking the result comes too late, since 0 * NaN is NaN"
+    )
+    if not given.peak.is_nan and "softmax" in op.name and origin.values.result.is_nan:
+        kind, label = "undefined", f"a row of {name} is all -inf, as a full mask leaves it"
+        label += "" if source and source.name != UNSEEN else ", or holds +inf"
+        advice = "leave one position of each row unmasked, or mask with `torch.finfo(dtype).min`"
+    elif source and "empty" in source.name:
+        advice = "`empty` leaves memory as it was: fill it, or use `zeros`"
+    seen = source.site if source and source.name != UNSEEN else None
+    return Blame(op, kind, label, (advice,), (at(seen, "it comes from here", "origin"),))
+
+
+def _of_result(op: Op, values: Values) -> Blame:
+    """Its tensors were finite, and its result is not."""
+    name, what = naming.operation(op), _what(values.result)
+    if values.number is not None and not math.isfinite(values.number):
+        advice = "check that number; to mask, use `masked_fill` or `where`, since 0 * inf is NaN"
+        return Blame(op, "data", f"{name} is given the number {values.number}", (advice,))
+    largest = max(values.arguments, key=lambda argument: argument.peak.value, default=None)
+    huge = bool(largest and largest.peak.value > _HUGE)
+    hazard = HAZARDS.get(name_of(op))
+    flaw = hazard and (hazard.nan if values.result.is_nan else hazard.infinite)
+    if name_of(op) == "pow" and not values.result.is_nan:
+        flaw = flaw if op.does == "pow" and (values.number or 0) < 0 else None
+    if flaw and not (huge and flaw.kind != "undefined"):
+        return _of_flaw(op, name_of(op), flaw, values.half)
+    if values.result.is_nan and not huge:
+        half = (_HALF,) * values.half
+        advice = "look for an input that is empty, all zeros, fully masked or out of its range"
+        return Blame(op, "undefined", f"{name} gives NaN for finite inputs", (advice, *half))
+    subject = (largest and naming.argument(op, largest.slot)) or "an input"
+    if values.half:
+        label = f"{name} overflows float16: {subject} is too large"
+        return Blame(op, "overflow", label, (_WIDER,), diverged=True)
+    if huge or name_of(op) == "pow":
+        label = f"{name} overflows: {subject} is too large"
+        return Blame(op, "overflow", label, (_SMALLER,), diverged=True)
+    advice = "keep its inputs away from the edge of its domain, and from values that overflow"
+    return Blame(op, "undefined", f"{name} gives {what} for finite inputs", (advice,))
+
+
+def _of_flaw(op: Op, name: str, flaw: Flaw, half: bool) -> Blame:
+    kind = "undefined" if half and flaw.kind == "singular" else flaw.kind
+    return Blame(op, kind, f"{subject(op, name)} {flaw.text}", (flaw.advice, *(_HALF,) * half))
+
+
+def subject(op: Op, name: str) -> str:
+    """The argument that matters to the hazard of this name, which may lie within `op`."""
+    hazard = HAZARDS[name]
+    spelling = naming.argument(op, hazard.slot) if name == name_of(op) else ""
+    if hazard.role == "the argument":
+        return f"the argument {spelling} of `{name}`".replace("  ", " ", 1)
+    return f"{hazard.role} {spelling or f'of `{name}`'}"
+
+
+def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
+    """Its forward was finite, and so was the gradient that it was given."""
+    if op.name in (COMPILED, UNSEEN):
+        return replace(_unseen(op), diverged=huge_loss, by_scale=True)
+    huge = culprit.given.value > _HUGE
+    hazard, name = HAZARDS.get(culprit.name), naming.operation(op)
+    if hazard and hazard.slope and not huge and not (huge_loss and culprit.name == "pow"):
+        blame = _of_flaw(op, culprit.name, hazard.slope, culprit.half)
+    elif huge or huge_loss or (culprit.half and not culprit.made.is_nan):
+        advice = "use a `GradScaler`, or bfloat16" if culprit.half else _SMALLER
+        label = f"the gradient overflows{' float16' * culprit.half} in the backward of {name}"
+        blame = Blame(op, "overflow", label, (advice,), diverged=True)
+    else:
+        label = f"its result is finite, but its backward gives {_what(culprit.made)}"
+        advice = "keep its inputs away from points where it has no derivative, such as all zeros"
+        blame = Blame(op, "undefined", label, (advice,))
+    return replace(blame, by_scale=huge or culprit.half)
+
+
+def _masked(blame: Blame, mask: Op) -> Blame:
+    """The program knows of the bad values, and hides them from the loss."""
+    late = at(mask.site, "masks it too late: 0 * NaN is NaN", "mask")
+    if blame.kind == "data":
+        return replace(blame, kind="masked", related=(late, *blame.related))
+    site = blame.op.site
+    if mask.does != "where" or not (mask.site and site):
+        return blame
+    dropped = "the branch not taken gets a zero gradient, and 0 * inf is NaN"
+    advice = "make the input safe before the branch is computed, with `clamp` or an inner `where`"
+    blame = replace(blame, kind="where", advice=(advice,))
+    # A helper that is right within its domain is not at fault: its caller is.
+    if any(call.place.scope is mask.site.place.scope for call in site.calls[1:]):
+        origin = at(site, blame.label, "origin")
+        return replace(blame, site=mask.site, label=dropped, related=(origin,))
+    return replace(blame, related=(at(mask.site, dropped, "mask"),))

@@ -1,0 +1,41 @@
+"""The user's own words for an operation and its arguments."""
+
+import ast
+
+from gradsan import torch_internals as internals
+from gradsan.rules.nan_grad.runtime.hazards import name_of
+from gradsan.runtime.facts.records import COMPILED, UNSEEN, Op
+from gradsan.source.syntax import called, package_of, spelled
+
+
+def operation(op: Op) -> str:
+    if op.name in (COMPILED, UNSEEN):
+        return "compiled code" if op.name == COMPILED else "an operation"
+    return f"`{'div' if op.name == '__rdiv__' else name_of(op).strip('_')}`"
+
+
+def argument(op: Op, slot: int, entering: bool = False) -> str:
+    """Its source as code, or nothing if a library passed it. What is `entering` a layer from the
+    data is one of the arguments of that layer's call."""
+    if op.site is None or slot < 0:
+        return ""
+    node, found = op.site.place.node, []
+    if isinstance(node, ast.Call) and not any(isinstance(a, ast.Starred) for a in node.args):
+        if _is_direct(op, called(node)):
+            owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+            is_method = owner and package_of(owner, op.site.place.text.tree) != "torch"
+            found = [owner, *node.args] if owner and is_method else node.args
+        elif entering and op.via == internals.MODULE_CALL:
+            found = node.args
+    elif not op.via and isinstance(node, ast.BinOp):
+        found = [node.right, node.left] if op.name.startswith("__r") else [node.left, node.right]
+        if len(found) > op.tensors and op.does in ("add", "mul"):  # The tensor comes first.
+            found = [side for side in found if not isinstance(side, ast.Constant)]
+            found *= len(found) == 1
+    elif not op.via and isinstance(node, ast.AugAssign):
+        found = [node.target, node.value]
+    return f"`{spelled(found[slot])}`" if slot < len(found) else ""
+
+
+def _is_direct(op: Op, name: str) -> bool:
+    return bool(name) and op.name.endswith(name) and op.via in ("", name)

@@ -1,0 +1,169 @@
+"""Watching one backward pass for the node that first makes a gradient that is not finite."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from gradsan import torch_internals as internals
+from gradsan.rules.nan_grad.runtime.hazards import is_harmless_power
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.peaks import Peak, in_doubt
+from gradsan.runtime.facts.records import Leaf, Op
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.semantics import operations
+from gradsan.source.sites import Site
+
+_INERT = operations.MOVES | operations.SUMS | {"neg"}  # These only move gradients around.
+_MASK_DISTANCE = 8  # Nodes.
+
+
+@dataclass
+class Passage:
+    """What went into a node and what came out, if that may not be finite."""
+
+    name: str
+    op: Op | None
+    given: Peak
+    made: Peak
+    half: bool  # What it made is in float16, where a loss scale can overflow.
+    saved: Peak | None  # What it kept from a forward that was not recorded.
+    mask: Op | None = None  # One that comes soon after it in the forward.
+    unmasked: Peak | None = None  # The gradient that it was given for its bad elements.
+
+    @property
+    def masked_by(self) -> Op | None:
+        return self.mask if self.unmasked and self.unmasked.value == 0 else None
+
+
+class Pass:
+    """It outlives the graph, since on a device its numbers are read only later, if ever."""
+
+    def __init__(self, evidence: Evidence, backward: LiveBackward, closely: bool) -> None:
+        self._evidence, walk = evidence, backward.walk
+        self.record, self.loss = backward.record, Peak(backward.roots)
+        self.is_new = is_new(backward)
+        self.passages: dict[int, Passage] = {}
+        self.gradients: dict[Leaf, Peak] = {}
+        self.weights: dict[Leaf, Peak] = {}
+        self.alarm = Peak()  # Of all the gradients.
+        self.fault: Exception | None = None
+        self._inputs, self._users = walk.inputs, walk.leaf_users
+        self._watched: set[int] = set()
+        self._followed: set[int] = set()  # These are watched, and so is all that is below them.
+        if internals.compiles_backward():
+            return
+        # A tame operation spoils a gradient only by overflow, or if its own values were bad.
+        closely = closely or (self.loss.is_known and self.loss.is_bad)
+        for number, node in walk.nodes.items():
+            name = graph.does(node)
+            exponent = internals.saved_number(node, "exponent") if name == "pow" else None
+            tame = name in operations.TAME or is_harmless_power(exponent)
+            if name not in _INERT and (closely or not tame or self._is_tainted(number)):
+                self._watch(backward, number)
+
+    def _is_tainted(self, number: int) -> bool:
+        op = self._evidence.log.maker_of_node(number, thoroughly=False)
+        return bool(op and op.values)
+
+    def _watch(self, backward: LiveBackward, number: int) -> None:
+        self._watched.add(number)
+        handle = backward.walk.nodes[number].register_hook(partial(self._ran, backward, number))
+        backward.cleanups.append(handle.remove)
+
+    def _ran(
+        self,
+        backward: LiveBackward,
+        number: int,
+        made: Sequence[Tensor | None],
+        given: Sequence[Tensor | None],
+    ) -> None:
+        try:
+            with internals.unobserved():
+                if not (doubtful := in_doubt(made)):
+                    return
+                passage = self.passages[number] = self._passage(backward, number, doubtful, given)
+            if passage.made.is_known:  # Now every node counts: a mask may drop the bad values.
+                below = backward.walk.below([number], beyond=self._followed)
+                self._followed |= below
+                for other in below.intersection(backward.walk.nodes) - self._watched:
+                    self._watch(backward, other)
+        except Exception as error:  # This runs inside the user's backward, which it must not end.
+            self.fault = error
+
+    def _passage(
+        self,
+        backward: LiveBackward,
+        number: int,
+        made: list[Tensor],
+        given: Sequence[Tensor | None],
+    ) -> Passage:
+        evidence, walk = self._evidence, backward.walk
+        node, first = walk.nodes[number], given[0]
+        recorded = evidence.log.maker_of_node(number) is not None
+        passage = Passage(
+            graph.operation(node),
+            evidence.op_of(number, node),
+            Peak(given),
+            Peak(made),
+            made[0].dtype is torch.float16,
+            None if recorded else Peak(graph.held(node)),
+        )
+        mask = _mask_above(walk, number)
+        if mask is not None and first is not None and first.shape == made[0].shape:
+            if internals.has_values(first) and first.device == made[0].device:
+                passage.mask = evidence.op_of(mask, walk.nodes[mask])
+                kept = internals.for_arithmetic(first).masked_fill(made[0].isfinite(), 0)
+                passage.unmasked = Peak([kept])
+        return passage
+
+    def end(self, backward: LiveBackward, weigh: bool) -> None:
+        """The weights are read too if that is asked for, or if a gradient may be bad."""
+        leaves = backward.leaves
+        doubtful = {leaf: found for leaf, t in leaves.items() if (found := in_doubt([t.grad]))}
+        self.gradients = {leaf: Peak(found) for leaf, found in doubtful.items()}
+        self.alarm = Peak.of_all(self.gradients.values()).send()
+        if doubtful or weigh:
+            self.weights = {leaf: Peak(in_doubt([tensor])) for leaf, tensor in leaves.items()}
+
+    @property
+    def victims(self) -> list[Leaf]:
+        return [leaf for leaf, peak in self.gradients.items() if peak.is_bad]
+
+    def culprit(self) -> int | None:
+        """The first node to make a bad value that then got all the way to a leaf."""
+        bad = {number for number, passage in self.passages.items() if passage.made.is_bad}
+        stopping = self._watched - bad
+        reaching = {n for leaf in self.victims for n in self._users.get(leaf.key, ())} - stopping
+        for number in reversed(self._inputs):
+            if number not in stopping and reaching.intersection(self._inputs[number]):
+                reaching.add(number)
+        return max((n for n in bad & reaching if not self.passages[n].given.is_bad), default=None)
+
+    def sites_of_origin(self, culprit: int) -> set[Site | None]:
+        """With a forward that was not recorded: those before the first bad value that was saved."""
+        below, passages = graph.Walk(inputs=self._inputs).below, self.passages
+        saved = {n: passages[n].saved for n in below([culprit]) if n in passages}
+        first = min((n for n, peak in saved.items() if peak and peak.is_bad), default=culprit)
+        return {op.site for n in below([first]) if n in passages and (op := passages[n].op)}
+
+
+def _mask_above(walk: graph.Walk, number: int) -> int | None:
+    for _ in range(_MASK_DISTANCE):
+        number = walk.consumers.get(number, -1)
+        if number < 0:
+            return None
+        if graph.operation(walk.nodes[number]) in operations.MASKS:
+            return number
+    return None
+
+
+def is_new(backward: LiveBackward) -> bool:
+    """Whether it is the first pass of a model."""
+    weights = [leaf for leaf in backward.leaves if leaf.parameter or leaf.optimizer]
+    return bool(weights) and not any(leaf.passes for leaf in weights)

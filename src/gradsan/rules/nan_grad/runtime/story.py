@@ -1,0 +1,92 @@
+"""One spell of bad gradients or weights: what is known of it, and the finding that tells it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from gradsan.findings.model import Finding
+from gradsan.findings.words import counted, listed
+from gradsan.rules.nan_grad.runtime import naming, suspects
+from gradsan.rules.nan_grad.runtime.blame import Blame
+from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.records import BackwardRecord, Leaf
+from gradsan.runtime.queries.evidence import Evidence, at, doubts
+from gradsan.source.sites import Site
+
+_CLIPPING = "clipping gradients does not remove a NaN"
+
+
+@dataclass(eq=False)
+class Story:
+    first: int  # The step in which it was first seen,
+    last: int  # and last.
+    site: Site | None  # Of the backward.
+    sound: list[BackwardRecord]  # The last passes that were seen to be well.
+    leaves: set[Leaf] = field(default_factory=set)  # Their gradients or their values are bad.
+    accounts: dict[ParameterAccount, None] = field(default_factory=dict)  # Of bad weights.
+    spoilt: int | None = None  # The step by whose end the weights were bad.
+    blame: Blame | None = None
+    finding: Finding | None = None  # It tells of the blame.
+    within: set[Site | None] | None = None  # With no blame, the sites that it is known to lie in.
+    recorded: bool = False  # Its first backward was.
+    stalled: int = 0  # Passes in a row that made a bad gradient, with no update between them.
+    updates: int = -1  # How many its leaves had had at the last of those.
+
+    def accuse(self, evidence: Evidence, blame: Blame, names: tuple[str, ...], step: int) -> None:
+        if site := blame.site or blame.op.site:
+            what = listed(names) if self.spoilt else f"the gradient of {listed(names)}"
+            who = "the optimizer's step" if blame.kind == "update" else naming.operation(blame.op)
+            spread = None if self.spoilt else at(self.site, "spreads it", "backward", step)
+            self.blame = blame
+            self.finding = evidence.finding(
+                "error",
+                f"{who} makes {what} NaN or infinite",
+                site,
+                blame.label,
+                related=[*blame.related, spread],
+                kind=blame.kind,
+                names=names,
+                help=blame.advice,
+                notes=(*(_CLIPPING,) * (not self.spoilt), *doubts(blame.op)),
+                step=step,
+            )
+
+    def told(self, evidence: Evidence, skips: int = 0) -> Finding | None:
+        """`skips` is how many steps in a row have been left out for it."""
+        skipped = f"the last {counted(skips, 'step')} had bad gradients and changed no weight"
+        if self.finding and skips:
+            message = f"{self.finding.message}, and every step is skipped"
+            return replace(self.finding, message=message, notes=(skipped, *self.finding.notes))
+        if self.finding:
+            return self.finding
+        names = tuple(account.name for account in self.accounts) or evidence.names(self.leaves)
+        if self.spoilt is None:
+            message = f"the gradient of {listed(names)} is NaN or infinite in step {self.last}"
+            notes = (*(skipped,) * bool(skips), self._next_move(evidence, self.last, self.last))
+        else:
+            message = f"{listed(names)} went NaN or infinite by step {self.spoilt}"
+            notes = self._ruled_out(evidence, self.spoilt)
+        passes = self.sound or list(evidence.log.recorded_passes)[-1:]
+        finding = suspects.guess(evidence, message, passes, self.within, notes, self.site)
+        return finding and replace(finding, names=names)
+
+    def _ruled_out(self, evidence: Evidence, spoilt: int) -> tuple[str, ...]:
+        well = [record.step for record in self.sound[-1:]]
+        finite = [a.finite_until for a in self.accounts if a.finite_until is not None]
+        known = []
+        if finite and (until := min(finite)) > 0:
+            known.append(f"the weights were still finite after step {until}")
+        if well:
+            known.append(f"the gradients were finite in step {well[0]}, the last recorded before")
+        first = self.first if self.recorded else min(max(min(finite, default=0), *well, 1), spoilt)
+        cleared = (f"ruled out, a fault in every step: {', and '.join(known)}",) * bool(known)
+        return (*cleared, self._next_move(evidence, first, spoilt))
+
+    def _next_move(self, evidence: Evidence, first: int, last: int) -> str:
+        if first in evidence.wanted and last in evidence.wanted:
+            return "this is a guess: the first bad value was made where gradsan cannot see"
+        command = evidence.command("run", "--record", f"{max(first - 1, 1)}:{last + 1}")
+        return (
+            f"this is a guess, since the first bad step was not watched in full; {command} "
+            "settles it, if the run repeats itself"
+        )

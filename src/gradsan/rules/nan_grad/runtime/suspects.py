@@ -1,0 +1,91 @@
+"""A guess at the cause, for weights or gradients that went bad out of the recorder's sight."""
+
+from collections.abc import Container, Sequence
+
+from gradsan.findings.model import Finding
+from gradsan.rules.nan_grad.runtime import blame
+from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, is_harmless_power, name_of
+from gradsan.rules.nan_grad.runtime.origins import bad_values, origin_of
+from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Op
+from gradsan.runtime.queries.evidence import Evidence, at, doubts
+from gradsan.runtime.queries.lineage import Lineage
+from gradsan.semantics import operations
+from gradsan.source.sites import Site
+
+_SHOWN = 4
+_ORDER = list(HAZARDS)
+_BOUNDS = {"clamp", "clamp_min", "clamp_max", "softplus", "maximum"}
+_DATA = "check the data for NaN, and try a lower learning rate"
+
+
+def guess(
+    evidence: Evidence,
+    message: str,
+    passes: Sequence[BackwardRecord],
+    within: Container[Site | None] | None,
+    notes: tuple[str, ...],
+    fallback: Site | None,
+) -> Finding | None:
+    """A loop repeats itself, so the operations of recorded `passes` are those of the unseen one.
+    `within` holds the sites that may have made it, where that is known."""
+    log = evidence.log
+    ops = {op: None for record in passes if record.root for op in Lineage(log, record.root).parents}
+    ranked = [(rank, op) for op in ops if op.site and (rank := _rank(log, op))]
+    ranked.sort(key=lambda pair: (within is not None and pair[1].site not in within, pair[0]))
+    found: dict[Site | None, tuple[str, str, str]] = {}
+    for _, op in ranked:
+        if op.site not in found and len(found) < _SHOWN:
+            found[op.site] = _words(op)
+    if not found:
+        unknown = "no operation before this has an infinite slope, as far as was recorded"
+        found[passes[-1].site if passes else fallback] = unknown, _DATA, "overflow"
+    (site, (label, advice, kind)), *others = found.items()
+    compiled = [op for op in ops if op.name == COMPILED]
+    return site and evidence.finding(
+        "warning",
+        message,
+        site,
+        label,
+        related=[at(other, words[0], "suspect") for other, words in others],
+        kind="suspects",
+        help=(advice if kind == "overflow" else f"if so, {advice}",),
+        notes=(*notes, *doubts(*compiled)),
+    )
+
+
+def _rank(log: Log, op: Op) -> tuple[int, int, int] | None:
+    """Data that is known to be bad in places comes first, and what has a guard comes last."""
+    name = name_of(op)
+    if values := bad_values(op):
+        origin = origin_of(log, op)
+        made = origin and origin.op is op and origin.given is None
+        if made and (values.result.is_nan or name in HAZARDS):
+            return 0, 0, op.tick
+    if "softmax" in name and any(map(bad_values, log.inputs(op))):
+        return 1, len(_ORDER), op.tick
+    if name not in HAZARDS or op.name == "__rpow__":
+        return None
+    if name in ("div", "pow") and op.tensors < 2:
+        if name == "div" or op.scalar is None or is_harmless_power(op.scalar):
+            return None
+    return 1 + _is_guarded(log, op, name), _ORDER.index(name), op.tick
+
+
+def _is_guarded(log: Log, op: Op, name: str) -> bool:
+    """Whether its argument has a margin or a bound. A clamp to ±1 is none."""
+    inputs = log.inputs(op)[-1:] if name == "div" else log.inputs(op)[:1]
+    while inputs and (inputs[0].does in operations.MOVES or name_of(inputs[0]) == "sqrt"):
+        inputs = log.inputs(inputs[0])[:1]
+    if not inputs or name in operations.POLES_AT_ONE:
+        return False
+    return inputs[0].does in _BOUNDS or (inputs[0].does == "add" and inputs[0].tensors == 1)
+
+
+def _words(op: Op) -> tuple[str, str, str]:
+    name = name_of(op)
+    if bad_values(op) and "softmax" not in name:
+        return "a suspect: some of its values are not finite", "leave those out", "data"
+    if name in HAZARDS and (flaw := HAZARDS[name].likeliest):
+        return f"a suspect: perhaps {blame.subject(op, name)} {flaw.text}", flaw.advice, flaw.kind
+    return "a suspect: perhaps a row is masked in full", "leave one position unmasked", "undefined"
