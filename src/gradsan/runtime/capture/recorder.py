@@ -377,6 +377,7 @@ class Recorder:
             self.ledger.gradient_written(old.gradient_of, op)
         if old.leaves and (leaf := old.leaves.pop(id(tensor), None)):
             new.leaves = {**(new.leaves or {}), id(tensor): leaf}
+            leaf.alive = True  # The old storage has died in the call, if nothing else had it.
             leaf.shape, leaf.nbytes = (
                 internals.shape(tensor),
                 tensor.numel() * tensor.element_size(),

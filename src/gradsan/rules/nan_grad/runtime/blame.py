@@ -102,18 +102,24 @@ def _what(peak: Peak) -> str:
     return "NaN" if peak.is_nan else "infinity"
 
 
+def _is_data(argument: Argument) -> bool:
+    return argument.leaf is not None or not argument.requires_grad
+
+
 def _of_given(origin: Origin, given: Argument) -> Blame:
     op, source = origin.op, origin.source
-    name = naming.argument(op, given.slot, not (given.requires_grad or given.leaf))
-    name = name or ("a weight" if given.leaf else "an input")
+    weight = bool(given.leaf and given.leaf.parameter)
+    name = naming.argument(op, given.slot, not weight and _is_data(given))
+    name = name or ("a weight" if weight else "an input")
     kind, label = "data", f"{name} already holds {_what(given.peak)} when it gets here"
     advice = (
         "replace those values before this operation, as `nan_to_num` does, or select the valid "
         "entries; masking the result comes too late, since 0 * NaN is NaN"
     )
     if not given.peak.is_nan and "softmax" in op.name and origin.values.result.is_nan:
+        put = source and source.values
         kind, label = "undefined", f"a row of {name} is all -inf, as a full mask leaves it"
-        label += "" if source and source.name != UNSEEN else ", or holds +inf"
+        label += "" if put and put.number == -math.inf else ", or holds +inf"
         advice = "leave one position of each row unmasked, or mask with `torch.finfo(dtype).min`"
     elif source and "empty" in source.name:
         advice = "`empty` leaves memory as it was: fill it, or use `zeros`"

@@ -134,12 +134,18 @@ class NonFinite(RuntimeCheck):
         known = story.blame
         if known is None or (known.op.site, known.label) != (found.op.site, found.label):
             story.site = seen.record.site
-            story.accuse(evidence, found, evidence.names(victims), step)
+            story.accuse(evidence, found, self._names(victims), step)
             if story.finding and backward and backward.record is seen.record:
                 in_graph = found.op.start < found.op.end and found.op.start in backward.walk.nodes
                 marks = {found.op.start if in_graph else number: "NaN"}
                 picture = graph_picture.of_walk(evidence, backward.walk, marks)
                 story.finding = replace(story.finding, graph=picture)
+
+    def _names(self, leaves: list[Leaf]) -> tuple[str, ...]:
+        wanted = set(leaves)
+        accounts = [a for a in self.evidence.accounts.live.values() if a.leaf in wanted]
+        whole = len(accounts) == len(leaves)
+        return tuple(a.name for a in accounts) if whole else self.evidence.names(leaves)
 
     def _spoil(self, leaves: list[Leaf], step: int) -> Story:
         """These weights were bad by the end of that step."""
@@ -157,7 +163,7 @@ class NonFinite(RuntimeCheck):
                 update = self._steps.get(leaves[0].optimizer)
                 half = any(account.dtype == "float16" for account in accounts)
                 if found := blame.of_update(evidence, sound, update, half):
-                    story.accuse(evidence, found, evidence.names(leaves), sound.step)
+                    story.accuse(evidence, found, self._names(leaves), sound.step)
         return story
 
     @property

@@ -36,6 +36,7 @@ class Story:
         if site := blame.site or blame.op.site:
             what = listed(names) if self.spoilt else f"the gradient of {listed(names)}"
             who = "the optimizer's step" if blame.kind == "update" else naming.operation(blame.op)
+            who = f"a bad input of {who}" if blame.kind in ("data", "masked") else who
             spread = None if self.spoilt else at(self.site, "spreads it", "backward", step)
             self.blame = blame
             self.finding = evidence.finding(
@@ -79,7 +80,7 @@ class Story:
         if well:
             known.append(f"the gradients were finite in step {well[0]}, the last recorded before")
         first = self.first if self.recorded else min(max(min(finite, default=0), *well, 1), spoilt)
-        cleared = (f"ruled out, a fault in every step: {', and '.join(known)}",) * bool(known)
+        cleared = (f"it was not so from the start: {', and '.join(known)}",) * bool(known)
         return (*cleared, self._next_move(evidence, first, spoilt))
 
     def _next_move(self, evidence: Evidence, first: int, last: int) -> str:
