@@ -20,11 +20,19 @@ def _singular(code: Code, node: ast.expr | ast.stmt) -> tuple[str, ast.expr]:
     return name, need(arguments[name == "div" :])[0]
 
 
+def _has_margin(argument: ast.expr) -> bool:
+    match argument:
+        case ast.BinOp(op=ast.Add(), right=ast.Constant(value=float(margin))):
+            return margin < 1e-3
+    return False
+
+
 def avoid_singularity(context: RepairContext) -> list[Candidate]:
     """With two margins: if the losses tell them apart, the margin is the user's to choose."""
     code, node = context.code, context.cause
     name, argument = _singular(code, node)
     if name in ops.POLES_AT_ZERO or name in ("pow", "div"):
+        need(not _has_margin(argument))
         # As an operand of `/` or `**`, a sum or a product is in brackets already.
         enclosed = isinstance(argument, ast.BinOp) and not isinstance(argument.op, ast.Pow)
         needs_brackets = not enclosed and (

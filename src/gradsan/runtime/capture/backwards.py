@@ -159,7 +159,7 @@ class Backwards:
             log.add_nodes(op, record.clock, end)
         for leaf, tensor in backward.leaves.items():
             self._facts.ledger.after_pass(tensor, leaf, record)
-        op.gradient = record.index
+        op.gradient, backward.returned = record.index, result or ()
         for tensor, gradient in zip(backward.asked, result or (), strict=False):
             if gradient is None and (made := log.maker(tensor)):  # Under `allow_unused`.
                 missing = self._facts.missing_gradient = log.add(GRAD, record.site)

@@ -36,11 +36,13 @@ class LiveBackward:
     asked: list[Tensor]  # Those whose gradients are wanted, if it names any.
     leaves: dict[Leaf, Tensor] = field(default_factory=dict)
     cleanups: list[Callable[[], object]] = field(default_factory=list)
+    returned: Sequence[Tensor | None] = ()  # The gradients of those asked for, once it has ended.
 
     def release(self) -> None:
         while self.cleanups:
             self.cleanups.pop()()
         self.walk, self.roots, self.asked, self.leaves = Walk(), [], [], {}
+        self.returned = ()
 
 
 @dataclass

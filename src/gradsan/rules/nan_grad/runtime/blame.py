@@ -52,7 +52,7 @@ def of_origin(evidence: Evidence, origin: Origin) -> Blame | None:
     """Nothing, if it only got its values from weights that had gone bad before."""
     first, source = origin.first, origin.source
     if origin.given is None:
-        return _of_result(origin.op, origin.values)
+        return of_result(origin.op, origin.values)
     if first and first.leaf and first.leaf.updates and not _is_mask(evidence, first):
         return None
     if first and first.requires_grad and not first.leaf:  # It was computed out of sight.
@@ -68,7 +68,7 @@ def of_update(
     for op in evidence.log.since(sound.tick):
         if op.in_place and (op.gradient or op.leaves or op.detached):
             if (origin := origin_of(evidence.log, op)) and origin.given is None:
-                return _of_result(origin.op, origin.values)
+                return of_result(origin.op, origin.values)
     if step is None or step.tick < sound.tick:
         return None
     label = "backward gave finite gradients, and the weights are not finite after this step"
@@ -116,10 +116,14 @@ def _of_given(origin: Origin, given: Argument) -> Blame:
         "replace those values before this operation, as `nan_to_num` does, or select the valid "
         "entries; masking the result comes too late, since 0 * NaN is NaN"
     )
-    if not given.peak.is_nan and "softmax" in op.name and origin.values.result.is_nan:
-        put = source and source.values
-        kind, label = "undefined", f"a row of {name} is all -inf, as a full mask leaves it"
-        label += "" if put and put.number == -math.inf else ", or holds +inf"
+    is_mask = bool(source and source.values and source.values.number == -math.inf)
+    # A `Categorical` takes its softmax by subtracting a `logsumexp`.
+    normalises = "softmax" in op.name or "attention" in op.name
+    normalises |= is_mask and op.does == "sub" and bool(op.via)
+    if normalises and origin.values.result.is_nan and not given.peak.is_nan:
+        row = f"a row of {name if name.startswith('`') else 'the scores'}"
+        kind, label = "undefined", f"{row} is all -inf, as a full mask leaves it"
+        label += "" if is_mask else ", or holds +inf"
         advice = "leave one position of each row unmasked, or mask with `torch.finfo(dtype).min`"
     elif source and "empty" in source.name:
         advice = "`empty` leaves memory as it was: fill it, or use `zeros`"
@@ -127,7 +131,7 @@ def _of_given(origin: Origin, given: Argument) -> Blame:
     return Blame(op, kind, label, (advice,), (at(seen, "it comes from here", "origin"),))
 
 
-def _of_result(op: Op, values: Values) -> Blame:
+def of_result(op: Op, values: Values) -> Blame:
     """Its tensors were finite, and its result is not."""
     name, what = naming.operation(op), _what(values.result)
     if values.number is not None and not math.isfinite(values.number):

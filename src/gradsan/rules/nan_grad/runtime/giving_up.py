@@ -26,7 +26,11 @@ def may_give_up(site: Site | None) -> bool:
     """Whether the loop has a way out for values that are not finite."""
     around = (node for place in _exits(site) for node in place.ancestors())
     tests = (node.test for node in around if isinstance(node, ast.If | ast.While))
-    return any(called(node) in _TESTS for test in tests for node in ast.walk(test))
+    return any(map(tests_finiteness, tests))
+
+
+def tests_finiteness(test: ast.expr) -> bool:
+    return any(called(node) in _TESTS for node in ast.walk(test))
 
 
 def was_left_early(lines: Lines, site: Site | None) -> bool:

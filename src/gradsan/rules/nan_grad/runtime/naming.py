@@ -14,6 +14,12 @@ def operation(op: Op) -> str:
     return f"`{'div' if op.name == '__rdiv__' else name_of(op).strip('_')}`"
 
 
+def culprit(op: Op, kind: str) -> str:
+    if kind == "update":
+        return "the optimizer's step"
+    return f"a bad input of {operation(op)}" if kind in ("data", "masked") else operation(op)
+
+
 def argument(op: Op, slot: int, entering: bool = False) -> str:
     """Its source as code, or nothing if a library passed it. What is `entering` a layer from the
     data is one of the arguments of that layer's call."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gradsan.runtime.facts.log import Log
-from gradsan.runtime.facts.records import Argument, Op, Values
+from gradsan.runtime.facts.records import Argument, Leaf, Op, Values
 from gradsan.semantics import operations
 
 # These compute nothing: a NaN or infinity that comes out of one was put there by the program.
@@ -26,6 +26,26 @@ def bad_values(op: Op | None) -> Values | None:
     return op.values if op and op.values and op.values.result.is_bad else None
 
 
+def is_made(values: Values) -> bool:
+    """Whether a bad result came of finite tensors."""
+    return not any(argument.peak.is_bad for argument in values.arguments)
+
+
+def is_placed(op: Op, values: Values) -> bool:
+    return is_made(values) and (op.does in _PLACING or not op.tensors)
+
+
+def masks_written(log: Log) -> set[Leaf]:
+    """The weights in which the program has put infinity itself, as to prune a choice."""
+    masked: set[Leaf] = set()
+    for op in log.since(0):
+        values = bad_values(op) if op.in_place and op.end == op.start else None
+        if values and not values.result.is_nan and is_placed(op, values):
+            for each in [op, *log.inputs(op)] if op.detached else [op]:
+                masked.update(each.leaves)
+    return masked
+
+
 def origin_of(log: Log, op: Op) -> Origin | None:
     """The first operation to make what came out of this one. If none did, since the value was in
     the data or is a mask, it is the first that should not have been given it."""
@@ -39,7 +59,7 @@ def origin_of(log: Log, op: Op) -> Origin | None:
     if not chain:
         return None
     start = chain[-1]
-    if start.given is None and start.op.tensors and start.op.does not in _PLACING:
+    if start.given is None and not is_placed(start.op, start.values):
         return start
     users = [link for link in reversed(chain) if link.given]
     if not users:

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 from gradsan.findings.claims import Claim
 from gradsan.rules.nan_grad.runtime import blame, giving_up
+from gradsan.rules.nan_grad.runtime.origins import masks_written
 from gradsan.rules.nan_grad.runtime.passes import Pass, is_new
-from gradsan.rules.nan_grad.runtime.story import Story
-from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
-from gradsan.runtime.facts.accounts import Model, ParameterAccount
+from gradsan.rules.nan_grad.runtime.story import Story, is_spoilt
+from gradsan.runtime.check import Claims, Request, RuntimeCheck, covering, listens
+from gradsan.runtime.facts.accounts import Model
 from gradsan.runtime.facts.events import (
     BackwardEnded,
     BackwardStarted,
+    Ended,
     LiveBackward,
     Looked,
     OptimizerStep,
@@ -23,6 +25,7 @@ from gradsan.runtime.facts.events import (
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source.sites import Site
 
 _FEW_NODES = 300  # The first pass through so small a graph is watched closely.
@@ -30,12 +33,6 @@ _TO_NOTICE = 3  # Steps that a search takes to notice that a trial has diverged,
 _TO_TEST = 200  # or if its loop is known to test for that, as it may do once an epoch.
 _SKIPS = 16  # In a row, for a cause that no loss scale mends. Half as many do at the end.
 _SKIPS_OF_SCALE = 64  # For one that a smaller scale might.
-
-
-def _is_spoilt(account: ParameterAccount) -> bool:
-    """Not if it has held -inf from the start, or has been restored since."""
-    finite = account.finite_until
-    return account.spoilt and finite is not None and finite < account.evidence.step
 
 
 class NonFinite(RuntimeCheck):
@@ -51,12 +48,13 @@ class NonFinite(RuntimeCheck):
         self._steps: dict[OptimizerRecord | None, Op] = {}  # Since the last pass.
         self._skipping: dict[OptimizerRecord, ScalerSkipped] = {}
         self._told: set[Leaf | Model] = set()
+        self._masks: set[Leaf] = set()  # Weights that hold infinity on purpose.
         self._over = self._scaled = self._several = False
 
     @listens
     def started(self, event: BackwardStarted) -> None:
         backward, self._running = event.backward, None
-        if backward.record.accumulates and (not self._over or is_new(backward)):
+        if not self._over or is_new(backward):
             first = self.confirmed(backward.record.site, 1)
             closely = self.evidence.record_all or self._story is not None
             small = len(backward.walk.nodes) < _FEW_NODES
@@ -94,7 +92,7 @@ class NonFinite(RuntimeCheck):
                 self._spoil(spoilt, record.step - 1)
                 return
         if story and story.spoilt is not None:
-            if story.leaves.isdisjoint(seen.weights):
+            if story.weights.isdisjoint(seen.weights):
                 return
             story = self._story = None  # The weights have been restored.
         if seen.alarm.is_bad:
@@ -108,20 +106,25 @@ class NonFinite(RuntimeCheck):
 
     def _has_gone_bad(self, seen: Pass, leaf: Leaf) -> bool:
         """A leaf that no update has made or changed is data, where NaN may be a missing value."""
-        peak, account = seen.weights[leaf], self.evidence.accounts.of(leaf)
-        made = self.evidence.log.op(leaf.made)
-        if not peak.is_bad or not (leaf.updates or (made and made.gradient)):
+        log, peak, account = self.evidence.log, seen.weights[leaf], self.evidence.accounts.of(leaf)
+        was_finite = account is None or account.finite_until is not None
+        if not (peak.is_nan or (peak.is_bad and was_finite and leaf not in self._masks)):
             return False
-        return peak.is_nan or account is None or account.finite_until is not None
+        made = None if leaf.updates else log.op(leaf.made)
+        return bool(
+            leaf.updates or (made and any(op.gradient for op in Lineage(log, made).parents))
+        )
 
     def _begin(self, step: int, site: Site | None) -> Story:
         return Story(step, step, site, list(self._sound.values())[-2:])
 
     def _explain(self, story: Story, seen: Pass, backward: LiveBackward | None) -> None:
         evidence, step, victims = self.evidence, seen.record.step, seen.victims
+        is_explained = story.blame is not None and story.last == step
         story.last, story.recorded = step, True
+        story.accumulated |= seen.record.accumulates
         story.leaves.update(victims)
-        if (number := seen.culprit()) is None:
+        if is_explained or (number := seen.culprit()) is None:
             return
         found = blame.of_pass(evidence, seen, seen.passages[number])
         if found is None:
@@ -155,6 +158,7 @@ class NonFinite(RuntimeCheck):
         if story is None or (story.spoilt is None and story.last < finite):
             story = self._story = self._begin(step, self._last_site)
         story.leaves.update(leaves)
+        story.weights.update(leaves)
         story.accounts.update(dict.fromkeys(accounts))
         if story.spoilt is None:
             story.spoilt = max(step, story.last)
@@ -190,13 +194,15 @@ class NonFinite(RuntimeCheck):
 
     @listens
     def looked(self, event: Looked) -> Claims:
-        spoilt = [a for a in event.accounts if _is_spoilt(a) and (a.since or 0) > self._began]
+        spoilt = [a for a in event.accounts if is_spoilt(a) and (a.since or 0) > self._began]
         yield from self._catch_up(wait=bool(spoilt) or event.final)
         if self._over:
             self._told.update(account.model for account in spoilt)
         spoilt = [a for a in spoilt if self._told.isdisjoint((a.model, a.leaf or a.model))]
         story = self._story
-        if spoilt:
+        if not (story and story.spoilt) and any(a.leaf not in self._masks for a in spoilt):
+            self._masks |= masks_written(self.evidence.log)
+        if spoilt := [account for account in spoilt if account.leaf not in self._masks]:
             since = min(account.since or 0 for account in spoilt)
             story = self._spoil([a.leaf for a in spoilt if a.leaf], since)
             story.accounts.update(dict.fromkeys(spoilt))
@@ -206,11 +212,18 @@ class NonFinite(RuntimeCheck):
                 return
             yield Request.NEXT_BACKWARD
             yield from self._report_if_certain(max(account.evidence.step for account in spoilt))
-        elif story and story.accounts and not any(map(_is_spoilt, story.accounts)):
+        elif story and story.accounts and not any(map(is_spoilt, story.accounts)):
             if all(account.finite_until is not None for account in story.accounts):
                 self._story = None
         if event.final:
             yield from self._close(self._story, True, event.crash)
+
+    @listens
+    def finished(self, event: Ended) -> Claims:
+        """For a program none of whose tensors has an account."""
+        if not self.evidence.accounts.all():
+            yield from self._catch_up(wait=True)
+            yield from self._close(self._story, final=True)
 
     def _report_if_certain(self, step: int) -> Claims:
         if (story := self._story) is None:
@@ -244,7 +257,7 @@ class NonFinite(RuntimeCheck):
             yield from self._report(story, as_note=not crash and self._was_given_up(story, final))
         elif skips:
             yield from self._report(story, skips)
-        elif not self._scaled:
+        elif story.accumulated and not self._scaled:
             yield from self._report(story, as_note=not crash or story.last < self.evidence.step)
 
     def _was_given_up(self, story: Story, final: bool) -> bool:
@@ -260,4 +273,5 @@ class NonFinite(RuntimeCheck):
             self._told.update(story.leaves, (account.model for account in story.accounts))
             self._story, self._over = None, not as_note
         if finding := story.told(self.evidence, skips):
-            yield Claim(replace(finding, severity="note") if as_note else finding, story.leaves)
+            finding = replace(finding, severity="note") if as_note else finding
+            yield Claim(finding, set(story.leaves), covering(story.leaves) if skips else set())

@@ -28,11 +28,11 @@ class Passage:
     """What went into a node and what came out, if that may not be finite."""
 
     name: str
-    op: Op | None
     given: Peak
     made: Peak
     half: bool  # What it made is in float16, where a loss scale can overflow.
     saved: Peak | None  # What it kept from a forward that was not recorded.
+    op: Op | None = None
     mask: Op | None = None  # One that comes soon after it in the forward.
     unmasked: Peak | None = None  # The gradient that it was given for its bad elements.
 
@@ -103,29 +103,37 @@ class Pass:
         made: list[Tensor],
         given: Sequence[Tensor | None],
     ) -> Passage:
-        evidence, walk = self._evidence, backward.walk
-        node, first = walk.nodes[number], given[0]
-        recorded = evidence.log.maker_of_node(number) is not None
-        passage = Passage(
-            graph.operation(node),
-            evidence.op_of(number, node),
-            Peak(given),
-            Peak(made),
-            made[0].dtype is torch.float16,
-            None if recorded else Peak(graph.held(node)),
-        )
-        mask = _mask_above(walk, number)
-        if mask is not None and first is not None and first.shape == made[0].shape:
-            if internals.has_values(first) and first.device == made[0].device:
-                passage.mask = evidence.op_of(mask, walk.nodes[mask])
+        node, first = backward.walk.nodes[number], given[0]
+        saved = None if self.record.whole else Peak(graph.held(node))
+        half = made[0].dtype is torch.float16
+        passage = Passage(graph.operation(node), Peak(given), Peak(made), half, saved)
+        if first is not None and _mask_above(backward.walk, number) is not None:
+            alike = (first.shape, first.device) == (made[0].shape, made[0].device)
+            if alike and internals.has_values(first):
                 kept = internals.for_arithmetic(first).masked_fill(made[0].isfinite(), 0)
                 passage.unmasked = Peak([kept])
         return passage
 
+    def _place(self, walk: graph.Walk) -> None:
+        """Not in the hooks: a device's run on a thread of its own, which knows no node's line."""
+        evidence = self._evidence
+        for number, passage in self.passages.items():
+            passage.op = evidence.op_of(number, walk.nodes[number])
+            if evidence.log.maker_of_node(number):
+                passage.saved = None
+            if passage.unmasked and (mask := _mask_above(walk, number)) is not None:
+                passage.mask = evidence.op_of(mask, walk.nodes[mask])
+
     def end(self, backward: LiveBackward, weigh: bool) -> None:
         """The weights are read too if that is asked for, or if a gradient may be bad."""
+        self._place(backward.walk)
         leaves = backward.leaves
-        doubtful = {leaf: found for leaf, t in leaves.items() if (found := in_doubt([t.grad]))}
+        returned = dict(zip(map(id, backward.asked), backward.returned, strict=False))
+        gradients = {
+            leaf: tensor.grad if self.record.accumulates else returned.get(id(tensor))
+            for leaf, tensor in leaves.items()
+        }
+        doubtful = {leaf: found for leaf, g in gradients.items() if (found := in_doubt([g]))}
         self.gradients = {leaf: Peak(found) for leaf, found in doubtful.items()}
         self.alarm = Peak.of_all(self.gradients.values()).send()
         if doubtful or weigh:

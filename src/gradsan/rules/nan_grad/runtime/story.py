@@ -16,6 +16,12 @@ from gradsan.source.sites import Site
 _CLIPPING = "clipping gradients does not remove a NaN"
 
 
+def is_spoilt(account: ParameterAccount) -> bool:
+    """Not if it has held -inf from the start, or has been restored since."""
+    finite = account.finite_until
+    return account.spoilt and finite is not None and finite < account.evidence.step
+
+
 @dataclass(eq=False)
 class Story:
     first: int  # The step in which it was first seen,
@@ -23,25 +29,25 @@ class Story:
     site: Site | None  # Of the backward.
     sound: list[BackwardRecord]  # The last passes that were seen to be well.
     leaves: set[Leaf] = field(default_factory=set)  # Their gradients or their values are bad.
-    accounts: dict[ParameterAccount, None] = field(default_factory=dict)  # Of bad weights.
+    weights: set[Leaf] = field(default_factory=set)  # Those of them whose values are,
+    accounts: dict[ParameterAccount, None] = field(default_factory=dict)  # and their accounts.
     spoilt: int | None = None  # The step by whose end the weights were bad.
     blame: Blame | None = None
     finding: Finding | None = None  # It tells of the blame.
     within: set[Site | None] | None = None  # With no blame, the sites that it is known to lie in.
     recorded: bool = False  # Its first backward was.
+    accumulated: bool = False  # Some bad gradient of it went into a `.grad`.
     stalled: int = 0  # Passes in a row that made a bad gradient, with no update between them.
     updates: int = -1  # How many its leaves had had at the last of those.
 
     def accuse(self, evidence: Evidence, blame: Blame, names: tuple[str, ...], step: int) -> None:
         if site := blame.site or blame.op.site:
             what = listed(names) if self.spoilt else f"the gradient of {listed(names)}"
-            who = "the optimizer's step" if blame.kind == "update" else naming.operation(blame.op)
-            who = f"a bad input of {who}" if blame.kind in ("data", "masked") else who
             spread = None if self.spoilt else at(self.site, "spreads it", "backward", step)
             self.blame = blame
             self.finding = evidence.finding(
                 "error",
-                f"{who} makes {what} NaN or infinite",
+                f"{naming.culprit(blame.op, blame.kind)} makes {what} NaN or infinite",
                 site,
                 blame.label,
                 related=[*blame.related, spread],
@@ -63,7 +69,7 @@ class Story:
         names = tuple(account.name for account in self.accounts) or evidence.names(self.leaves)
         if self.spoilt is None:
             message = f"the gradient of {listed(names)} is NaN or infinite in step {self.last}"
-            notes = (*(skipped,) * bool(skips), self._next_move(evidence, self.last, self.last))
+            notes = (*(skipped,) * bool(skips), suspects.next_move(evidence, self.last, self.last))
         else:
             message = f"{listed(names)} went NaN or infinite by step {self.spoilt}"
             notes = self._ruled_out(evidence, self.spoilt)
@@ -81,13 +87,4 @@ class Story:
             known.append(f"the gradients were finite in step {well[0]}, the last recorded before")
         first = self.first if self.recorded else min(max(min(finite, default=0), *well, 1), spoilt)
         cleared = (f"it was not so from the start: {', and '.join(known)}",) * bool(known)
-        return (*cleared, self._next_move(evidence, first, spoilt))
-
-    def _next_move(self, evidence: Evidence, first: int, last: int) -> str:
-        if first in evidence.wanted and last in evidence.wanted:
-            return "this is a guess: the first bad value was made where gradsan cannot see"
-        command = evidence.command("run", "--record", f"{max(first - 1, 1)}:{last + 1}")
-        return (
-            f"this is a guess, since the first bad step was not watched in full; {command} "
-            "settles it, if the run repeats itself"
-        )
+        return (*cleared, suspects.next_move(evidence, first, spoilt))

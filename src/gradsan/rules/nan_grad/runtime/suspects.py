@@ -1,11 +1,12 @@
 """A guess at the cause, for weights or gradients that went bad out of the recorder's sight."""
 
+import ast
 from collections.abc import Container, Sequence
 
-from gradsan.findings.model import Finding
+from gradsan.findings.model import Finding, Location
 from gradsan.rules.nan_grad.runtime import blame
 from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, is_harmless_power, name_of
-from gradsan.rules.nan_grad.runtime.origins import bad_values, origin_of
+from gradsan.rules.nan_grad.runtime.origins import bad_values, is_made, is_placed
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Op
 from gradsan.runtime.queries.evidence import Evidence, at, doubts
@@ -26,6 +27,7 @@ def guess(
     within: Container[Site | None] | None,
     notes: tuple[str, ...],
     fallback: Site | None,
+    crash: Location | None = None,
 ) -> Finding | None:
     """A loop repeats itself, so the operations of recorded `passes` are those of the unseen one.
     `within` holds the sites that may have made it, where that is known."""
@@ -33,34 +35,45 @@ def guess(
     ops = {op: None for record in passes if record.root for op in Lineage(log, record.root).parents}
     ranked = [(rank, op) for op in ops if op.site and (rank := _rank(log, op))]
     ranked.sort(key=lambda pair: (within is not None and pair[1].site not in within, pair[0]))
-    found: dict[Site | None, tuple[str, str, str]] = {}
+    found: dict[Site | None, tuple[str, str]] = {}
     for _, op in ranked:
         if op.site not in found and len(found) < _SHOWN:
             found[op.site] = _words(op)
     if not found:
         unknown = "no operation before this has an infinite slope, as far as was recorded"
-        found[passes[-1].site if passes else fallback] = unknown, _DATA, "overflow"
-    (site, (label, advice, kind)), *others = found.items()
+        found[passes[-1].site if passes else fallback] = unknown, _DATA
+    (site, (label, advice)), *others = found.items()
     compiled = [op for op in ops if op.name == COMPILED]
     return site and evidence.finding(
-        "warning",
+        "error" if crash else "warning",
         message,
         site,
         label,
-        related=[at(other, words[0], "suspect") for other, words in others],
+        related=[*(at(other, words[0], "suspect") for other, words in others), crash],
+        crash=crash is not None,
         kind="suspects",
-        help=(advice if kind == "overflow" else f"if so, {advice}",),
+        help=(advice,),
         notes=(*notes, *doubts(*compiled)),
+    )
+
+
+def next_move(evidence: Evidence, first: int, last: int) -> str:
+    """For something that went wrong between these steps."""
+    if first in evidence.wanted and last in evidence.wanted:
+        return "this is a guess: the first bad value was made where gradsan cannot see"
+    command = evidence.command("run", "--record", f"{max(first - 1, 1)}:{last + 1}")
+    return (
+        f"this is a guess, since the first bad step was not watched in full; {command} settles "
+        "it, if the run repeats itself"
     )
 
 
 def _rank(log: Log, op: Op) -> tuple[int, int, int] | None:
     """Data that is known to be bad in places comes first, and what has a guard comes last."""
     name = name_of(op)
-    if values := bad_values(op):
-        origin = origin_of(log, op)
-        made = origin and origin.op is op and origin.given is None
-        if made and (values.result.is_nan or name in HAZARDS):
+    values = bad_values(op)
+    if values and is_made(values):
+        if values.result.is_nan or name in HAZARDS:
             return 0, 0, op.tick
     if "softmax" in name and any(map(bad_values, log.inputs(op))):
         return 1, len(_ORDER), op.tick
@@ -73,19 +86,28 @@ def _rank(log: Log, op: Op) -> tuple[int, int, int] | None:
 
 
 def _is_guarded(log: Log, op: Op, name: str) -> bool:
-    """Whether its argument has a margin or a bound. A clamp to ±1 is none."""
+    """Whether its argument has a margin or a bound. A clamp to 0 or to ±1 is none."""
     inputs = log.inputs(op)[-1:] if name == "div" else log.inputs(op)[:1]
     while inputs and (inputs[0].does in operations.MOVES or name_of(inputs[0]) == "sqrt"):
         inputs = log.inputs(inputs[0])[:1]
     if not inputs or name in operations.POLES_AT_ONE:
         return False
-    return inputs[0].does in _BOUNDS or (inputs[0].does == "add" and inputs[0].tensors == 1)
+    guard = inputs[0]
+    call = guard.site.place.node if guard.site else None
+    if guard.does in _BOUNDS and isinstance(call, ast.Call):
+        bounds = [*call.args, *(keyword.value for keyword in call.keywords)]
+        return not any(isinstance(bound, ast.Constant) and bound.value == 0 for bound in bounds)
+    return guard.does == "add" and guard.tensors == 1
 
 
-def _words(op: Op) -> tuple[str, str, str]:
+def _words(op: Op) -> tuple[str, str]:
     name = name_of(op)
-    if bad_values(op) and "softmax" not in name:
-        return "a suspect: some of its values are not finite", "leave those out", "data"
+    values = bad_values(op)
+    if values and is_placed(op, values):
+        return "a suspect: some of these values are NaN", "if so, replace them or leave them out"
+    if values and is_made(values):
+        found = blame.of_result(op, values)
+        return f"a suspect: in places, {found.label}", f"if that is it, {found.advice[0]}"
     if name in HAZARDS and (flaw := HAZARDS[name].likeliest):
-        return f"a suspect: perhaps {blame.subject(op, name)} {flaw.text}", flaw.advice, flaw.kind
-    return "a suspect: perhaps a row is masked in full", "leave one position unmasked", "undefined"
+        return f"a suspect: perhaps {blame.subject(op, name)} {flaw.text}", f"if so, {flaw.advice}"
+    return "a suspect: perhaps a row is masked in full", "if so, leave one position unmasked"
