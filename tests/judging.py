@@ -26,6 +26,12 @@ class Case:
     def source(self, name):
         return (self.folder / name).read_text(encoding="utf-8")
 
+    def lay_out(self, name, folder):
+        """That program as train.py, with the modules that it imports."""
+        for path in self.folder.glob("*.py"):
+            if path.name == name or path.stem not in ("bug", "fixed", "ok"):
+                shutil.copy(path, Path(folder, "train.py" if path.name == name else path.name))
+
     @property
     def cause_lines(self):
         """The labelled lines, widened to the whole of any simple statement that spans one."""
@@ -40,6 +46,7 @@ class Case:
     def is_explained_by(self, result):
         """Whether the first finding is on a causing line, with at most two more alarms."""
         lenient = self.labels["symptom"] == "waste" or self.labels["rule"] in DEBATABLE
+        lenient = lenient or self.labels.get("debatable")
         findings = result.findings if lenient else result.alarms
         on_line = bool(findings) and findings[0]["cause"]["line"] in self.cause_lines
         return on_line and len(result.alarms) <= 3

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 WINDOW = 20  # The last passes of a model, which give the state that it ended in.
 modules, optimizers, records = [], [], {}
@@ -25,7 +26,7 @@ class Record:
             self.hooked = bool(self.tensor.register_hook(self.got))
 
     def got(self, gradient):
-        if gradient is not None:
+        if gradient is not None and not torch._C._functorch.is_batchedtensor(gradient):
             values = gradient.detach().to_dense()
             kind = "bad" if not values.isfinite().all() else "some" if values.any() else "zero"
             self.passes[-1]["gradient"] = kind
@@ -67,14 +68,24 @@ def run_backward(*args, **kwargs):
     return engine(*args, **kwargs)
 
 
+def before_step(optimizer, args, kwargs):
+    """The program may have filled `.grad` itself."""
+    for tensor in (p for group in optimizer.param_groups for p in group["params"]):
+        if (record := records.get(id(tensor))) and not torch.compiler.is_compiling():
+            record.passes[-1]["stepped"] = True
+            record.got(None if record.passes[-1]["gradient"] else tensor.grad)
+
+
 def window_of(model):
     """Counted from the end: up to the model's last update, the passes that reached it."""
     indices = range(-max(len(record.passes) for record in model), 0)
 
     def having(key):
-        return [i for i in indices if any(r.passes[i][key] for r in model if -i <= len(r.passes))]
+        return [
+            i for i in indices if any(r.passes[i].get(key) for r in model if -i <= len(r.passes))
+        ]
 
-    last = max(having("moved"), default=-1)
+    last = max([*having("moved"), *having("stepped")], default=-1)
     return [index for index in having("gradient") or indices if index <= last][-WINDOW:]
 
 
@@ -99,6 +110,7 @@ def states(variables):
 listing(nn.Module, "__init__", modules)
 listing(nn.Module, "__setstate__", modules)
 listing(torch.optim.Optimizer, "__init__", optimizers)
+register_optimizer_step_pre_hook(before_step)
 engine = torch.autograd._engine_run_backward
 torch.autograd._engine_run_backward = run_backward
 try:

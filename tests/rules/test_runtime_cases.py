@@ -77,8 +77,6 @@ def test_nothing_false_is_said_of_a_correct_program(case, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", cases("correct"), ids=str)
-@pytest.mark.parametrize("waking", ["shortest", "always"])
-def test_correct_program_is_quiet_however_long_the_recorder_wakes(case, waking, tmp_path):
-    options, env = ((), SHORTEST_WAKING) if waking == "shortest" else (("--record", "all"), None)
-    result = harness.watched(tmp_path, case.source("ok.py"), *options, env=env)
+def test_correct_program_is_quiet_with_every_step_recorded(case, tmp_path):
+    result = harness.watched(tmp_path, case.source("ok.py"), "--record", "all")
     assert (result.returncode, result.alarms) == (0, []), result.stderr

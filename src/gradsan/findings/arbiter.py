@@ -101,8 +101,10 @@ class Arbiter:
             return False
         if first.severity == "note" != second.severity:  # A mere note hides no alarm.
             return False
-        if replaces or (cause.fallback and not symptom.fallback):
-            return replaces
+        if replaces:
+            return True
+        if cause.fallback and not (symptom.fallback or symptom.subjects.isdisjoint(cause.subjects)):
+            return False
         if first.rule != second.rule:
             return second.rule in self._rules[first.rule].explains
         return self._upheld.get(first.key) is cause or self._rank(cause) < self._rank(symptom)

@@ -11,7 +11,6 @@ from gradsan.runtime.facts.records import BackwardRecord, Leaf
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.lineage import Lineage
 from gradsan.runtime.queries.terms import Reach
-from gradsan.source import places
 from gradsan.source.sites import Site
 
 _MOST_LOSSES = 8
@@ -24,10 +23,6 @@ class Loss:
     lineage: Lineage
     leaves: set[Leaf]  # Those in its graph.
     terms: list[Reach]
-
-
-def name_of(term: Reach) -> str:
-    return places.result_name(term.op.site.place) if term.op.site else "the loss"
 
 
 class Paths(RuntimeCheck):
@@ -61,7 +56,7 @@ class Paths(RuntimeCheck):
 
         terms = (
             Term(
-                name_of(term),
+                term.name,
                 term.op.site.location() if term.op.site else None,
                 site.location() if site else None,
                 names(term.reached),

@@ -11,7 +11,7 @@ from gradsan.findings.model import Answer, Finding, Location
 from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.records import Leaf, Op
-from gradsan.runtime.paths import Loss, Paths, name_of
+from gradsan.runtime.paths import Loss, Paths
 from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Cut
@@ -136,7 +136,7 @@ def _hops(loss: Loss, way: list[Op], cut: Cut | None) -> list[Location]:
 def _of_trained(account: ParameterAccount, route: _Routes | None) -> str:
     text = "it gets a gradient, and its value changes"
     terms = route.loss.terms if route else []
-    giving = [f"`{name_of(term)}`" for term in terms if account.leaf in term.reached]
+    giving = [f"`{term.name}`" for term in terms if account.leaf in term.reached]
     withholding = [
         _with_cut(term, route, account) for term in terms if route and account.leaf in term.cut
     ]
@@ -149,7 +149,7 @@ def _of_trained(account: ParameterAccount, route: _Routes | None) -> str:
 
 def _with_cut(term: Reach, route: _Routes, account: ParameterAccount) -> str:
     cut = cuts.first_cut_of(route.loss.lineage.cuts(term.op), list(filter(None, [account.leaf])))
-    return f"`{name_of(term)}`" + (f" (cut at {cut.place.location()})" if cut else "")
+    return f"`{term.name}`" + (f" (cut at {cut.place.location()})" if cut else "")
 
 
 def _without_cause(

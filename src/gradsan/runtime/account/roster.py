@@ -15,7 +15,6 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.account import naming
 from gradsan.runtime.capture.schedule import Allowance
 from gradsan.runtime.facts.accounts import Model, ParameterAccount
-from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.facts.registry import ByIdentity
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
@@ -64,7 +63,7 @@ class Roster:
         self._evidence, self._on_freeing = evidence, on_freeing
         self._modules: ByIdentity[nn.Module, dict[str, Member]] = ByIdentity()
         self._watched: dict[int, weakref.ref[object]] = {}
-        self._moved: dict[Leaf, ParameterAccount] = {}  # Pruning renames a tensor, for one.
+        self._moved: dict[int, ParameterAccount] = {}  # Pruning renames a tensor, for one.
         self._searches = Allowance()
 
     def note_module(self, module: nn.Module) -> None:
@@ -107,8 +106,7 @@ class Roster:
         others = {id(tensor): tensor for tensor in (*loose, *evidence.registry.held())}
         before, self.members = self.members, {}
         unnamed = self._keep_known(before, others)
-        gone = (m.account for m in before.values() if self.members.get(m.key) is not m)
-        self._moved = {account.leaf: account for account in gone if account.leaf}
+        self._moved = {m.key: m.account for m in before.values() if m.key not in self.members}
         if unnamed or others.keys() - self.members.keys():
             may_search = self._searches.grants(evidence.step)
             self._enrol(self._search() if may_search else [], others)
@@ -183,8 +181,9 @@ class Roster:
         name = next(each for each in itertools.chain([name], spellings) if each not in names)
         names.add(name)
         leaf = self._evidence.leaf(tensor)
-        account = self._moved.pop(leaf, None) if leaf else None
-        account = account or ParameterAccount(name, leaf.site if leaf else None, model)
+        account = self._moved.pop(id(tensor), None)
+        if not (account and (account.leaf is leaf if leaf else account.model is model)):
+            account = ParameterAccount(name, leaf.site if leaf else None, model)
         account.name, account.model = name, model
         model.accounts.append(account)
         member = self.members[id(tensor)] = Member(account, id(tensor))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries.lineage import Lineage
 from gradsan.semantics import operations
+from gradsan.source import places, syntax
 from gradsan.source.sites import Call, Site
 
 _SUMS = operations.SUMS | {"stack"}
@@ -25,6 +27,14 @@ class Reach:
     total: Op | None  # The sum that it is added into.
     reached: list[Leaf]
     cut: list[Leaf]  # It was computed from these, and gives them no gradient.
+
+    @property
+    def name(self) -> str:
+        if self.op.site is None:
+            return "the loss"
+        place = self.op.site.place
+        added = isinstance(place.statement, ast.AugAssign)
+        return syntax.spelled(place.node) if added else places.result_name(place)
 
 
 class _Bits:

@@ -17,7 +17,6 @@ from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.runtime.queries.terms import Reach
 from gradsan.semantics.cuts import DELIBERATE
-from gradsan.source import places
 from gradsan.source.sites import Site
 
 _MOST_TERMS = 64
@@ -95,8 +94,7 @@ class HiddenCuts(RuntimeCheck):
     def _finding(self, severity: Severity, suspect: _Suspect, cut: Cut, note: str) -> Finding:
         term, sources = suspect.term, set(cut.sources())
         names = self.evidence.names(leaf for leaf in suspect.behind if leaf in sources)
-        name = f"`{places.result_name(term.op.site.place)}`" if term.op.site else "a term"
-        message = f"{name} is computed from {listed(names)}, but gives them no gradient"
+        message = f"`{term.name}` is computed from {listed(names)}, but gives them no gradient"
         related = [at(term.op.site, "this term of the loss", "term")]
         return cuts.at_cut(
             self.evidence, severity, message, cut, suspect.lineage, related, names, [note]

@@ -92,7 +92,11 @@ class Unreached(RuntimeCheck):
             if site := cause.site or optimizer.site:
                 describe = partial(self._finding, cause, site, optimizer)
                 claim = outcomes.suspicion(accounts, ails, describe, fallback=True)
-                yield replace(claim, subjects={*claim.subjects, optimizer})
+                # The graph that an idle layer builds is no waste of its own.
+                runs = {account.leaf.ran for account in accounts if account.leaf}
+                yield replace(
+                    claim, subjects={*claim.subjects, optimizer}, covers={*claim.covers, *runs}
+                )
 
     def _cause(self, account: ParameterAccount, futile: bool) -> _Cause:
         """A model may have parts that this task does not use, so those get only a note."""

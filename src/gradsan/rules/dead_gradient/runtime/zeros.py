@@ -70,6 +70,8 @@ class ZeroGradients(RuntimeCheck):
         yield from self._report(groups)
 
     def _report(self, groups: dict[Cause | None, list[ParameterAccount]]) -> Claims:
+        # What ends the gradient of one layer often zeroes the input of the next.
+        following = {a.leaf for c in groups if c and c.kind == "zero-input" for a in groups[c]}
         for cause, accounts in groups.items():
             for account in accounts:
                 del self._waiting[account]
@@ -84,7 +86,8 @@ class ZeroGradients(RuntimeCheck):
             if cause and accounts and (cause.site or accounts[0].site):
                 describe = partial(self._finding, cause, futile)
                 claim = outcomes.suspicion(accounts, ails, describe, not cause.is_mistake)
-                yield replace(claim, covers={*claim.covers, *cause.leaves})
+                subjects = {*claim.subjects, *cause.leaves}
+                yield replace(claim, subjects=subjects, covers=subjects | following)
 
     def _finding(self, cause: Cause, futile: bool, accounts: Accounts) -> Finding:
         evidence, first = self.evidence, accounts[0]
