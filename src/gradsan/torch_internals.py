@@ -152,6 +152,11 @@ def overflow_flags(scaler: object, optimizer: object) -> list[Tensor]:
     return list(state.get("found_inf_per_device", {}).values())
 
 
+def is_swapped(parameter: Tensor) -> bool:
+    """Whether its module holds another tensor in its place from the forward to the backward."""
+    return is_sharded(parameter) or "_fsdp_flattened" in vars(parameter)
+
+
 def default_device_mode() -> object:
     return getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
 

@@ -84,6 +84,15 @@ def test_a_clean_job_has_the_same_losses_and_no_more_collective_calls(job, forke
         "found.rank1.json": ([1], 60, []),
     }
     assert result.stderr.count("gradsan") == 1
+    # The heads have one row, so under FSDP the second rank holds nothing of them.
+    unknown = [p for p in reports(job)["found.rank1.json"]["parameters"] if p["state"] == "unknown"]
+    assert len(unknown) == (4 if strategy == "fsdp" else 0)
+    assert gradsan("report", *reports(job), "-o", "all.json", cwd=job).returncode == 0
+    states = {
+        p["name"]: p["state"] for p in json.loads((job / "all.json").read_bytes())["parameters"]
+    }
+    assert states.pop("model.body.0.bias") in ("trained", "not-updated")  # BatchNorm cancels it.
+    assert (len(states), set(states.values())) == (7, {"trained"})
     assert ("not observed: the gradients of sharded" in result.stderr) == (strategy == "fsdp")
 
 

@@ -26,103 +26,106 @@ for step in range(60):
     optimizer.step()
     {last}
 """
-USUAL = dict(
-    made="",
-    given="model.parameters()",
-    rate=0.1,
-    built="",
-    hidden="body(x).relu()",
-    then="",
-    loss="(head(hidden) - y).square().mean()",
-    last="",
-)
+USUAL = {
+    "made": "",
+    "given": "model.parameters()",
+    "rate": 0.1,
+    "built": "",
+    "hidden": "body(x).relu()",
+    "then": "",
+    "loss": "(head(hidden) - y).square().mean()",
+    "last": "",
+}
 ZERO_HEAD = "nn.init.zeros_(head.weight)"
 WARM_UP = "schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda s: {})"
 # The changes; then the severity, the rule, the kind, and the change whose line is to be named.
 WRONG = {
-    "dead units": (dict(made="body.bias.data -= 9"), "warning dead-gradient saturated hidden"),
+    "dead units": ({"made": "body.bias.data -= 9"}, "warning dead-gradient saturated hidden"),
     "units that die": (
-        dict(last="body.bias.data -= 9 * (step == 20)"),
+        {"last": "body.bias.data -= 9 * (step == 20)"},
         "warning dead-gradient saturated hidden",
     ),
     "a norm of one": (
-        dict(hidden="nn.functional.layer_norm(body(x)[..., None], (1,))[..., 0] + 1"),
+        {"hidden": "nn.functional.layer_norm(body(x)[..., None], (1,))[..., 0] + 1"},
         "warning dead-gradient one-element hidden",
     ),
     "a clamped parameter": (
-        dict(
-            made="model.gain = nn.Parameter(torch.tensor(9.0))",
-            then="hidden = hidden * model.gain.clamp(0, 1)",
-        ),
+        {
+            "made": "model.gain = nn.Parameter(torch.tensor(9.0))",
+            "then": "hidden = hidden * model.gain.clamp(0, 1)",
+        },
         "warning dead-gradient saturated then",
     ),
     "a gate frozen shut": (
-        dict(made=ZERO_HEAD, built="head.weight.requires_grad_(False)"),
+        {"made": ZERO_HEAD, "built": "head.weight.requires_grad_(False)"},
         "warning dead-gradient zero-weights built",
     ),
     "a gate in no optimizer": (
-        dict(made=ZERO_HEAD, given="[*body.parameters(), head.bias]"),
+        {"made": ZERO_HEAD, "given": "[*body.parameters(), head.bias]"},
         "warning lost-update omitted given",
     ),
     "a factor of zero": (
-        dict(then="hidden = hidden * (1 // 2) + 1"),
+        {"then": "hidden = hidden * (1 // 2) + 1"},
         "note dead-gradient times-zero then",
     ),
-    "a rate of 0": (dict(rate=0), "warning lost-update zero-rate given"),
+    "a rate of 0": ({"rate": 0}, "warning lost-update zero-rate given"),
     "a rate set to 0": (
-        dict(last="optimizer.param_groups[0]['lr'] = 0.1 * (1 // 2)"),
+        {"last": "optimizer.param_groups[0]['lr'] = 0.1 * (1 // 2)"},
         "warning lost-update zero-rate last",
     ),
     "a schedule that ends early": (
-        dict(built=WARM_UP.format("max(0, 1 - s / 10)"), last="schedule.step()"),
+        {"built": WARM_UP.format("max(0, 1 - s / 10)"), "last": "schedule.step()"},
         "warning lost-update zero-rate built",
     ),
-    "a rate too small": (dict(rate=1e-12), "warning lost-update rounded given"),
+    "a rate too small": ({"rate": 1e-12}, "warning lost-update rounded given"),
     "a result thrown away": (
-        dict(made="model.norm = nn.LayerNorm(8)", then="model.norm(hidden)"),
+        {"made": "model.norm = nn.LayerNorm(8)", "then": "model.norm(hidden)"},
         "warning cut-gradient idle then",
     ),
     "a layer never used": (
-        dict(made="model.norm = nn.LayerNorm(8)"),
+        {"made": "model.norm = nn.LayerNorm(8)"},
         "note cut-gradient idle made",
     ),
     "a late cut": (
-        dict(
-            then="hidden = hidden.data if step > 30 else hidden",
-            last="step == 31 and (\n        None)",
-        ),
+        {
+            "then": "hidden = hidden.data if step > 30 else hidden",
+            "last": "step == 31 and (\n        None)",
+        },
         "warning cut-gradient data then",
     ),
     "a cut in compiled code": (
-        dict(
-            made="model.first = nn.Linear(4, 4)",
-            built="both = torch.compile(lambda x: body(model.first(x).detach()), backend='aot_eager')",
-            hidden="both(x)",
-        ),
+        {
+            "made": "model.first = nn.Linear(4, 4)",
+            "built": "both = torch.compile(lambda x: body(model.first(x).detach()), backend='aot_eager')",
+            "hidden": "both(x)",
+        },
         "warning cut-gradient untraced made",
     ),
 }
 RIGHT = {
-    "a gate that opens": dict(made=ZERO_HEAD),
-    "a gate that opens after a warm-up": dict(
-        made=ZERO_HEAD, built=WARM_UP.format("s >= 20"), last="schedule.step()"
-    ),
-    "a schedule that ends at 0": dict(
-        built=WARM_UP.format("max(0, 1 - s / 45)"), last="schedule.step()"
-    ),
-    "a group held at 0": dict(
-        given="[dict(params=body.parameters(), lr=0), dict(params=head.parameters())]"
-    ),
-    "a bias that cancels": dict(loss="head(hidden[:16]).mean() - head(hidden[16:]).mean()"),
-    "a margin that is met": dict(loss="(0.3 - head(hidden)).relu().mean()"),
-    "a part that is never chosen": dict(
-        made="model.rare = nn.Linear(4, 8)",
-        then="hidden = torch.where(y > 99, model.rare(x), hidden)",
-    ),
-    "a probe on detached features": dict(
-        made="model.probe = nn.Linear(8, 1)",
-        loss="(head(hidden) - y).square().mean() + (model.probe(hidden.detach()) - y).square().mean()",
-    ),
+    "a gate that opens": {"made": ZERO_HEAD},
+    "a gate that opens after a warm-up": {
+        "made": ZERO_HEAD,
+        "built": WARM_UP.format("s >= 20"),
+        "last": "schedule.step()",
+    },
+    "a schedule that ends at 0": {
+        "built": WARM_UP.format("max(0, 1 - s / 45)"),
+        "last": "schedule.step()",
+    },
+    "a group held at 0": {
+        "given": "[dict(params=body.parameters(), lr=0), dict(params=head.parameters())]"
+    },
+    "a bias that cancels": {"loss": "head(hidden[:16]).mean() - head(hidden[16:]).mean()"},
+    "a margin that is met": {"loss": "(0.3 - head(hidden)).relu().mean()"},
+    "a part that is never chosen": {
+        "made": "model.rare = nn.Linear(4, 8)",
+        "then": "hidden = torch.where(y > 99, model.rare(x), hidden)",
+    },
+    "a probe on detached features": {
+        "made": "model.probe = nn.Linear(8, 1)",
+        "loss": "(head(hidden) - y).square().mean() + (model.probe(hidden.detach()) - y).square().mean()",
+    },
 }
 
 

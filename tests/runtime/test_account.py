@@ -42,37 +42,36 @@ for step in range({steps}):
 """
 STEP = "optimizer.zero_grad(); loss_of(model).backward(); optimizer.step()"
 WAYS = {
-    "fused": dict(options=", fused=True"),
-    "closure": dict(
-        step="optimizer.zero_grad(); optimizer.step(lambda: loss_of(model).backward())"
-    ),
-    "accumulated": dict(
-        step="loss_of(model).backward(); step % 32 == 31 and (optimizer.step(), model.zero_grad())"
-    ),
-    "scaled": dict(
-        options=", fused=True",
-        before="scaler = torch.amp.GradScaler('cpu', init_scale=2.0**24)",
-        step="model.zero_grad(); scaler.scale(loss_of(model).half().float()).backward(); "
+    "fused": {"options": ", fused=True"},
+    "closure": {"step": "optimizer.zero_grad(); optimizer.step(lambda: loss_of(model).backward())"},
+    "accumulated": {
+        "step": "loss_of(model).backward(); step % 32 == 31 and (optimizer.step(), model.zero_grad())"
+    },
+    "scaled": {
+        "options": ", fused=True",
+        "before": "scaler = torch.amp.GradScaler('cpu', init_scale=2.0**24)",
+        "step": "model.zero_grad(); scaler.scale(loss_of(model).half().float()).backward(); "
         "scaler.step(optimizer); scaler.update()",
-    ),
-    "through .data": dict(
-        before="del optimizer",
-        step="model.zero_grad(); loss_of(model).backward(); "
+    },
+    "through .data": {
+        "before": "del optimizer",
+        "step": "model.zero_grad(); loss_of(model).backward(); "
         "[p.data.sub_(0.01 * p.grad) for p in model.parameters() if p.grad is not None]",
-    ),
-    "autograd.grad": dict(
-        before="del optimizer; some = [model.body.weight, model.head.weight, model.spare.weight]",
-        step="found = torch.autograd.grad(loss_of(model), some, allow_unused=True); "
+    },
+    "autograd.grad": {
+        "before": "del optimizer; some = [model.body.weight, model.head.weight, model.spare.weight]",
+        "step": "found = torch.autograd.grad(loss_of(model), some, allow_unused=True); "
         "[p.data.sub_(0.01 * g) for p, g in zip(some[:2], found)]",
-    ),
-    "compiled model": dict(before="model = torch.compile(model, backend='aot_eager')"),
-    "compiled step": dict(
-        before=f"@torch.compile(backend='eager')\ndef train():\n    {STEP}", step="train()"
-    ),
-    "a new optimizer in each step": dict(
-        step=f"optimizer = torch.optim.SGD(model.parameters(), lr=0.01); {STEP}"
-    ),
-    "converted": dict(step=f"step == 100 and model.double().float(); {STEP}"),
+    },
+    "compiled model": {"before": "model = torch.compile(model, backend='aot_eager')"},
+    "compiled step": {
+        "before": f"@torch.compile(backend='eager')\ndef train():\n    {STEP}",
+        "step": "train()",
+    },
+    "a new optimizer in each step": {
+        "step": f"optimizer = torch.optim.SGD(model.parameters(), lr=0.01); {STEP}"
+    },
+    "converted": {"step": f"step == 100 and model.double().float(); {STEP}"},
 }
 
 

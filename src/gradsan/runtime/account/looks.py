@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gradsan.runtime.account.readings import Measure, Reading
@@ -42,8 +42,8 @@ class Look:
         readings = self.gradients, self.before, self.after, self.scaler
         return all(reading.has_arrived for reading in readings if reading)
 
-    def enter(self) -> Iterator[ParameterAccount]:
-        """Write it into the accounts, and give those."""
+    def enter(self) -> None:
+        """Write it into the accounts."""
         for position, subject in enumerate(self.subjects):
             if subject is None:
                 continue
@@ -61,7 +61,6 @@ class Look:
                 account.observe(Sighting(step, "non-finite", Obstacle.BAD_WEIGHT))
             elif sighting := self._sighting(subject, gradient, before, after):
                 account.observe(sighting)
-            yield account
 
     def _sighting(
         self,
@@ -133,11 +132,10 @@ class LastLook:
     def has_arrived(self) -> bool:
         return self.weights.has_arrived
 
-    def enter(self) -> Iterator[ParameterAccount]:
+    def enter(self) -> None:
         for position, account in enumerate(self.accounts):
             if weights := self.weights[position]:
                 if weights.is_finite:
                     account.finite_until = self.step
                 elif not account.spoilt:
                     account.observe(Sighting(self.step, "non-finite", Obstacle.BAD_WEIGHT))
-                yield account

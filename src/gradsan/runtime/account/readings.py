@@ -27,6 +27,10 @@ class Measure:
         return math.isfinite(self.peak)
 
 
+def gradient_of(tensor: Tensor) -> Tensor | None:
+    return tensor.grad if tensor.requires_grad and internals.is_leaf(tensor) else None
+
+
 def flat(tensor: Tensor | None) -> Tensor | None:
     """The real numbers that this process has of it, in the order of memory, if they can be read."""
     values = None if tensor is None else internals.local_values(tensor)
@@ -43,7 +47,7 @@ class Reading:
     """It keeps none of the tensors. On CUDA its numbers arrive later."""
 
     def __init__(self, tensors: Sequence[Tensor | None], checksums: bool = False) -> None:
-        self._count = len(tensors)
+        self.count = len(tensors)
         self._parts: list[tuple[list[int], list[int], list[Tensor]]] = []
         self._arrivals: list[torch.cuda.Event] = []
         self._measures: list[Measure | None] | None = None
@@ -83,7 +87,7 @@ class Reading:
         if self._measures is None:
             for event in self._arrivals if not self.has_arrived else ():
                 event.synchronize()
-            self._measures = [None] * self._count
+            self._measures = [None] * self.count
             for positions, sizes, numbers in self._parts:
                 samples, norms, peaks, *sums = (each.tolist() for each in numbers)
                 end = 0
@@ -93,4 +97,4 @@ class Reading:
                     sample = samples[end - size : end]
                     self._measures[place] = Measure(sample, norms[index], peaks[index], checksum)
             self._parts.clear()
-        return self._measures[position] if position < self._count else None
+        return self._measures[position]

@@ -13,6 +13,7 @@ from torch import Tensor, UntypedStorage, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.account import naming
+from gradsan.runtime.account.readings import Reading
 from gradsan.runtime.capture.schedule import Allowance
 from gradsan.runtime.facts.accounts import Model, ParameterAccount
 from gradsan.runtime.facts.registry import ByIdentity
@@ -29,7 +30,14 @@ class Member:
     holder: weakref.ref[object] | None = None  # Without a module, the optimizer that has it.
     storage: weakref.ref[UntypedStorage] | None = None
     region: tuple[int, int, torch.dtype] = 0, 0, torch.float32  # Offset, length and type.
-    offered: bool = False  # At the last look, a backward gave it a gradient that was not zero.
+    offer: tuple[Reading, int] | None = None  # Of the gradient that a backward last gave it.
+
+    @property
+    def is_offered(self) -> bool:
+        """Whether that was more than zeros."""
+        reading, position = self.offer or (None, 0)
+        measure = reading[position] if reading and reading.has_arrived else None
+        return bool(measure and measure.peak)
 
     @property
     def tensor(self) -> Tensor | None:
@@ -84,7 +92,11 @@ class Roster:
                 member.holder = weakref.ref(holder)
         return members
 
-    def in_modules(self) -> Iterator[tuple[Member, Tensor]]:
+    def tensors(self) -> Iterator[tuple[Member, Tensor]]:
+        """Those that a module or an optimizer leads to."""
+        for held in self._evidence.registry.held():
+            if (loose := self.members.get(id(held))) and not loose.module:
+                yield loose, held
         for member in list(self.members.values()):
             if (tensor := member.tensor) is not None:
                 self.is_stale |= id(tensor) != member.key

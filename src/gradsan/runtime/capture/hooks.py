@@ -71,6 +71,6 @@ class Hooks:
             hook(self)
             return result
 
-        method.__code__ = method.__code__.replace(co_name=name)  # type: ignore[attr-defined]
-        self.renamed_codes.append(method.__code__)
+        code = method.__code__ = method.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+        self.renamed_codes.append(code)
         self.patches.set(owner, name, method)

@@ -28,6 +28,7 @@ class Obstacle(Enum):
     BAD_GRADIENT = "its gradient holds NaN or infinity"
     BAD_WEIGHT = "it holds NaN or infinity"
     UNREADABLE = "its values could not be read: it is on another rank, or a profiler was on, say"
+    FAULT = "the account was switched off"
     UNSEEN = "no backward or step was seen to concern it"
 
 
@@ -158,6 +159,11 @@ class Accounts:
     def close(self, account: ParameterAccount) -> None:
         if account.model.is_used:
             self._closed[account.name] = account
+
+    def give_up(self) -> None:
+        """What is no longer kept up is not known."""
+        for account in self.live.values():
+            account.evidence = Sighting(0, "unknown", Obstacle.FAULT)
 
     def all(self) -> list[ParameterAccount]:
         """Those of the models in use. Of several that had one name in turn, the last."""

@@ -114,6 +114,7 @@ class OptimizerRecord:
     looked_in: int = 0  # The run's step in which it last did.
     stepped_in: int = 0  # It was still stepping in about this step of the run,
     steps_by_then: int = 0  # and had taken so many.
+    follows: set[Site | None] = field(default_factory=set)  # The backward calls before its steps.
     scheduler: Site | None = None  # Where the last scheduler of its rate was built.
     scheduled: bool = False  # One has been seen to move on.
 

@@ -1,0 +1,78 @@
+"""Looking at an optimizer's parameters, just before and just after some of its steps."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from gradsan.runtime.account.books import LONGEST_GAP, Books
+from gradsan.runtime.account.looks import Look, Subject
+from gradsan.runtime.account.readings import Reading, gradient_of
+from gradsan.runtime.account.roster import Roster
+from gradsan.runtime.facts.accounts import Obstacle
+from gradsan.runtime.facts.known import Facts
+from gradsan.runtime.facts.records import OptimizerRecord
+
+GAP_SHARE = 8  # Up to the longest, the gap between looks is this share of the steps so far.
+
+
+class AtSteps:
+    def __init__(self, books: Books, roster: Roster, facts: Facts) -> None:
+        self._books, self._roster, self._facts = books, roster, facts
+
+    def before(
+        self, optimizer: Optimizer, record: OptimizerRecord, closure: bool
+    ) -> Callable[[Optimizer], None]:
+        """A step that raises is never finished, so what is kept for its end holds no tensor."""
+        before = _weights(optimizer)
+        look = None if closure else self._look(optimizer, record, before)
+        return lambda stepped: self._books.quietly(self._after, record, look or before, stepped)
+
+    def _look(self, optimizer: Optimizer, record: OptimizerRecord, before: Reading) -> Look:
+        rates = _rates(optimizer)
+        members = self._roster.members_for(list(rates), optimizer)
+        subjects = []
+        for member, (tensor, rate) in zip(members, rates.items(), strict=True):
+            self._roster.follow(member, tensor)
+            account, given = member.account, gradient_of(tensor) is not None
+            account.optimizer = record
+            obstacle = Obstacle.ZERO_RATE if rate == 0 else Obstacle.UNMOVED
+            offered = not account.trained_until and member.is_offered
+            subjects.append(Subject(account, tensor.requires_grad, given, obstacle, rate, offered))
+        step = self._facts.steps.count or record.steps + 1
+        look = Look(step, subjects, Reading([*map(gradient_of, rates)]), before)
+        scaler = [vars(optimizer).get(name) for name in ("grad_scale", "found_inf")]
+        look.scaler = Reading(scaler) if isinstance(scaler[1], Tensor) else None
+        return look
+
+    def _after(self, record: OptimizerRecord, look: Look | Reading, optimizer: Optimizer) -> None:
+        if isinstance(look, Reading):  # Only now has the closure computed the gradients.
+            look = self._look(optimizer, record, look)
+        look.after = _weights(optimizer)
+        if not look.before.count == look.after.count == len(look.subjects):
+            return  # The step has changed its groups.
+        record.looked_in = record.stepped_in = look.step
+        record.steps_by_then = record.steps
+        if passes := self._facts.log.passes:
+            record.follows.add(passes[-1].site)
+        self._books.waiting.append(look)
+        self._books.enter()
+        gap = min(record.steps // GAP_SHARE, LONGEST_GAP - 1)
+        record.due = record.steps + (0 if self._books.is_in_doubt(look) else gap)
+
+
+def _rates(optimizer: Optimizer) -> dict[Tensor, float | None]:
+    groups = vars(optimizer).get("param_groups", ())
+    return {t: _rate(group) for group in groups for t in group["params"] if isinstance(t, Tensor)}
+
+
+def _rate(group: dict[str, Any]) -> float | None:
+    rate = group.get("lr")
+    if isinstance(rate, Tensor):
+        return float(rate) if rate.is_cpu and rate.numel() == 1 else None
+    return float(rate) if isinstance(rate, int | float) else None
+
+
+def _weights(optimizer: Optimizer) -> Reading:
+    return Reading([t if t.requires_grad else None for t in _rates(optimizer)], checksums=True)
