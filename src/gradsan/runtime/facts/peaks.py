@@ -21,7 +21,8 @@ def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
 
 
 def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
-    for tensor in tensors:
+    for each in tensors:
+        tensor = internals.local_values(each) if each is not None and each.is_sparse else each
         if tensor is not None and (tensor.is_floating_point() or tensor.is_complex()):
             if internals.has_values(tensor) and tensor.numel():
                 yield internals.for_arithmetic(tensor)

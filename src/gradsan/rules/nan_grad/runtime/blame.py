@@ -178,6 +178,11 @@ def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
     """Its forward was finite, and so was the gradient that it was given."""
     if op.name in (COMPILED, UNSEEN):
         return replace(_unseen(op), diverged=huge_loss, by_scale=True)
+    if op.name == naming.CUSTOM and op.site:
+        depth = next((i + 1 for i, c in enumerate(op.site.calls) if c.role == "function"), 0)
+        label = f"its `backward` gives {_what(culprit.made)} for a finite gradient"
+        advice = "look in that `backward` for a division by 0, or a root or logarithm of 0"
+        return Blame(op, "undefined", label, (advice,), site=op.site.above(depth), by_scale=True)
     huge = culprit.given.value > _HUGE
     hazard, name = HAZARDS.get(culprit.name), naming.operation(op)
     if hazard and hazard.slope and not huge and not (huge_loss and culprit.name == "pow"):

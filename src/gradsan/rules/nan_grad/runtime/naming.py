@@ -7,11 +7,12 @@ from gradsan.rules.nan_grad.runtime.hazards import name_of
 from gradsan.runtime.facts.records import COMPILED, UNSEEN, Op
 from gradsan.source.syntax import called, package_of, spelled
 
+CUSTOM = "custom function"
+_HIDDEN = {COMPILED: "compiled code", UNSEEN: "an operation", CUSTOM: "a custom function"}
+
 
 def operation(op: Op) -> str:
-    if op.name in (COMPILED, UNSEEN):
-        return "compiled code" if op.name == COMPILED else "an operation"
-    return f"`{'div' if op.name == '__rdiv__' else name_of(op).strip('_')}`"
+    return _HIDDEN.get(op.name) or f"`{'div' if op.name == '__rdiv__' else name_of(op).strip('_')}`"
 
 
 def culprit(op: Op, kind: str) -> str:

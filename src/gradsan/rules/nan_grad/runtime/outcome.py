@@ -76,7 +76,7 @@ class NonFinite(RuntimeCheck):
     def _catch_up(self, backward: LiveBackward | None = None, wait: bool = False) -> Claims:
         while self._unjudged and (wait or self._unjudged[0].alarm.is_known):
             seen = self._unjudged.popleft()
-            if seen.is_new:
+            if seen.is_new and not (self._story and self._story.last == seen.record.step):
                 self._several |= seen.record.step > self._began + 1
                 yield from self._close(self._story, final=False)
                 self._story, self._over = None, False
@@ -98,7 +98,7 @@ class NonFinite(RuntimeCheck):
         if seen.alarm.is_bad:
             self._story = story or self._begin(record.step, record.site)
             self._explain(self._story, seen, backward)
-        else:
+        elif seen.is_readable:
             self._sound.pop(record.site, None)
             self._sound[record.site] = record
             if story and story.site is record.site:
@@ -110,10 +110,10 @@ class NonFinite(RuntimeCheck):
         was_finite = account is None or account.finite_until is not None
         if not (peak.is_nan or (peak.is_bad and was_finite and leaf not in self._masks)):
             return False
-        made = None if leaf.updates else log.op(leaf.made)
-        return bool(
-            leaf.updates or (made and any(op.gradient for op in Lineage(log, made).parents))
-        )
+        if seen.updates[leaf]:
+            return True
+        made = log.op(leaf.made)
+        return bool(made and any(op.gradient for op in Lineage(log, made).parents))
 
     def _begin(self, step: int, site: Site | None) -> Story:
         return Story(step, step, site, list(self._sound.values())[-2:])
@@ -130,7 +130,7 @@ class NonFinite(RuntimeCheck):
         if found is None:
             story.within = seen.sites_of_origin(number)
             return
-        updates = sum(leaf.updates for leaf in victims)
+        updates = sum(seen.updates[leaf] for leaf in victims)
         lasting = not found.by_scale and found.kind != "data" and any(x.optimizer for x in victims)
         story.stalled = lasting * (story.stalled * (updates == story.updates) + 1)
         story.updates = updates
@@ -163,7 +163,8 @@ class NonFinite(RuntimeCheck):
         if story.spoilt is None:
             story.spoilt = max(step, story.last)
             sound = story.sound[-1] if story.sound else None
-            if leaves and not story.recorded and sound and sound.step >= step:
+            after_sound = sound and sound.step >= step and set(leaves) & set(sound.leaves)
+            if sound and after_sound and not story.recorded:
                 update = self._steps.get(leaves[0].optimizer)
                 half = any(account.dtype == "float16" for account in accounts)
                 if found := blame.of_update(evidence, sound, update, half):

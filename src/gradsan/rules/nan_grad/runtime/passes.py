@@ -51,7 +51,9 @@ class Pass:
         self.passages: dict[int, Passage] = {}
         self.gradients: dict[Leaf, Peak] = {}
         self.weights: dict[Leaf, Peak] = {}
+        self.updates = {leaf: leaf.updates for leaf in backward.leaves}  # As they are now.
         self.alarm = Peak()  # Of all the gradients.
+        self.is_readable = False
         self.fault: Exception | None = None
         self._inputs, self._users = walk.inputs, walk.leaf_users
         self._watched: set[int] = set()
@@ -133,6 +135,8 @@ class Pass:
             leaf: tensor.grad if self.record.accumulates else returned.get(id(tensor))
             for leaf, tensor in leaves.items()
         }
+        dense = (g for g in gradients.values() if g is not None and g.numel() and not g.is_sparse)
+        self.is_readable = all(map(internals.has_values, dense))
         doubtful = {leaf: found for leaf, g in gradients.items() if (found := in_doubt([g]))}
         self.gradients = {leaf: Peak(found) for leaf, found in doubtful.items()}
         self.alarm = Peak.of_all(self.gradients.values()).send()

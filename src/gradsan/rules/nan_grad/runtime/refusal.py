@@ -26,12 +26,11 @@ def diagnose(crash: Crash) -> Finding | None:
         named = ast.walk(tests[0]) if deliberate and tests and tests_finiteness(tests[0]) else ()
         refused = [t for t in tensors_in(map(crash.value, named)) if Peak([t]).is_bad]
     block = log.find(refused[0]) if refused else None
-    if block is None or block.gradient_of or block.born.gradient:
-        return None
-    if any(map(is_spoilt, evidence.accounts.all())):  # Their story began earlier.
-        return None
+    of_gradient = block and (block.gradient_of or block.born.gradient)
+    if not refused or of_gradient or any(map(is_spoilt, evidence.accounts.all())):
+        return None  # Bad gradients and weights have a story that began earlier.
     here = crash.here("it is refused here")
-    writer = next(filter(bad_values, reversed((block.born, *block.writes))), None)
+    writer = next(filter(bad_values, [*block.writes[::-1], block.born] if block else []), None)
     origin = writer and origin_of(log, writer)
     if origin and (found := blame.of_origin(evidence, origin)) and found.op.site:
         return crash.finding(

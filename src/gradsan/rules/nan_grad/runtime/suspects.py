@@ -7,6 +7,7 @@ from gradsan.findings.model import Finding, Location
 from gradsan.rules.nan_grad.runtime import blame
 from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, is_harmless_power, name_of
 from gradsan.rules.nan_grad.runtime.origins import bad_values, is_made, is_placed
+from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Op
 from gradsan.runtime.queries.evidence import Evidence, at, doubts
@@ -40,10 +41,10 @@ def guess(
         if op.site not in found and len(found) < _SHOWN:
             found[op.site] = _words(op)
     if not found:
-        unknown = "no operation before this has an infinite slope, as far as was recorded"
+        unknown = "no operation that was recorded before this is a suspect"
         found[passes[-1].site if passes else fallback] = unknown, _DATA
     (site, (label, advice)), *others = found.items()
-    compiled = [op for op in ops if op.name == COMPILED]
+    compiled = Op(0, COMPILED, None) if evidence.coverage.has_met(Gap.COMPILED) else None
     return site and evidence.finding(
         "error" if crash else "warning",
         message,
@@ -53,7 +54,7 @@ def guess(
         crash=crash is not None,
         kind="suspects",
         help=(advice,),
-        notes=(*notes, *doubts(*compiled)),
+        notes=(*notes, *doubts(compiled)),
     )
 
 
@@ -63,8 +64,8 @@ def next_move(evidence: Evidence, first: int, last: int) -> str:
         return "this is a guess: the first bad value was made where gradsan cannot see"
     command = evidence.command("run", "--record", f"{max(first - 1, 1)}:{last + 1}")
     return (
-        f"this is a guess, since the first bad step was not watched in full; {command} settles "
-        "it, if the run repeats itself"
+        f"this is a guess: the first bad value was not seen being made. {command} watches every "
+        "operation of those steps"
     )
 
 
