@@ -4,5 +4,4 @@ RULE = Rule(
     "nan-grad",
     precedence=210,
     kinds=("singular", "masked", "where", "undefined", "overflow", "data", "update", "suspects"),
-    explains=("lost-update",),
 )

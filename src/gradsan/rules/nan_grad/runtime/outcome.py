@@ -4,6 +4,7 @@ still for them. A loss scaler skips a few such steps, and a search over rates st
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import replace
 
 from gradsan.findings.claims import Claim
@@ -11,7 +12,7 @@ from gradsan.rules.nan_grad.runtime import blame, giving_up
 from gradsan.rules.nan_grad.runtime.origins import masks_written
 from gradsan.rules.nan_grad.runtime.passes import Pass, is_new
 from gradsan.rules.nan_grad.runtime.story import Story, is_spoilt
-from gradsan.runtime.check import Claims, Request, RuntimeCheck, covering, listens
+from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
 from gradsan.runtime.facts.accounts import Model
 from gradsan.runtime.facts.events import (
     BackwardEnded,
@@ -43,7 +44,8 @@ class NonFinite(RuntimeCheck):
         self._began = evidence.step
         self._running: Pass | None = None
         self._unjudged: deque[Pass] = deque()
-        self._sound: dict[Site | None, BackwardRecord] = {}  # By line, the latest last.
+        # By line, the last pass that was well and its leaves. The latest comes last.
+        self._sound: dict[Site | None, tuple[BackwardRecord, set[Leaf]]] = {}
         self._story: Story | None = None
         self._steps: dict[OptimizerRecord | None, Op] = {}  # Since the last pass.
         self._skipping: dict[OptimizerRecord, ScalerSkipped] = {}
@@ -96,11 +98,11 @@ class NonFinite(RuntimeCheck):
                 return
             story = self._story = None  # The weights have been restored.
         if seen.alarm.is_bad:
-            self._story = story or self._begin(record.step, record.site)
+            self._story = story or self._begin(record.step, record.site, seen.victims)
             self._explain(self._story, seen, backward)
         elif seen.is_readable:
             self._sound.pop(record.site, None)
-            self._sound[record.site] = record
+            self._sound[record.site] = record, set(seen.updates)
             if story and story.site is record.site:
                 self._story = None
 
@@ -115,8 +117,11 @@ class NonFinite(RuntimeCheck):
         made = log.op(leaf.made)
         return bool(made and any(op.gradient for op in Lineage(log, made).parents))
 
-    def _begin(self, step: int, site: Site | None) -> Story:
-        return Story(step, step, site, list(self._sound.values())[-2:])
+    def _begin(self, step: int, site: Site | None, leaves: Collection[Leaf] = ()) -> Story:
+        passes = self._sound.values()
+        sound = [record for record, own in passes if not leaves or own.intersection(leaves)][-2:]
+        latest = sound or list(self.evidence.log.passes)
+        return Story(step, step, site or (latest[-1].site if latest else None), sound)
 
     def _explain(self, story: Story, seen: Pass, backward: LiveBackward | None) -> None:
         evidence, step, victims = self.evidence, seen.record.step, seen.victims
@@ -156,31 +161,24 @@ class NonFinite(RuntimeCheck):
         accounts = list(filter(None, map(evidence.accounts.of, leaves)))
         finite = min((account.finite_until or 0 for account in accounts), default=0)
         if story is None or (story.spoilt is None and story.last < finite):
-            story = self._story = self._begin(step, self._last_site)
+            story = self._story = self._begin(step, None, leaves)
         story.leaves.update(leaves)
         story.weights.update(leaves)
         story.accounts.update(dict.fromkeys(accounts))
         if story.spoilt is None:
             story.spoilt = max(step, story.last)
             sound = story.sound[-1] if story.sound else None
-            after_sound = sound and sound.step >= step and set(leaves) & set(sound.leaves)
-            if sound and after_sound and not story.recorded:
+            if leaves and sound and sound.step >= step and not story.recorded:
                 update = self._steps.get(leaves[0].optimizer)
                 half = any(account.dtype == "float16" for account in accounts)
                 if found := blame.of_update(evidence, sound, update, half):
                     story.accuse(evidence, found, self._names(leaves), sound.step)
         return story
 
-    @property
-    def _last_site(self) -> Site | None:
-        passes = self.evidence.log.passes
-        return passes[-1].site if passes else None
-
     @listens
     def stepped(self, event: OptimizerStep) -> None:
-        self._steps = {
-            o: op for o, op in self._steps.items() if op.generation == event.op.generation
-        }
+        generation = event.op.generation
+        self._steps = {key: op for key, op in self._steps.items() if op.generation == generation}
         self._steps[event.optimizer] = event.op
 
     @listens
@@ -275,4 +273,4 @@ class NonFinite(RuntimeCheck):
             self._story, self._over = None, not as_note
         if finding := story.told(self.evidence, skips):
             finding = replace(finding, severity="note") if as_note else finding
-            yield Claim(finding, set(story.leaves), covering(story.leaves) if skips else set())
+            yield Claim(finding, set(story.leaves))
