@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from gradsan.findings.model import SEVERITIES, Finding, Parameter, Report, State
+from gradsan.findings.model import SEVERITIES, Finding, Parameter, Report, State, reaches
 from gradsan.findings.names import as_shell_pattern, folded, long_start
 from gradsan.findings.words import counted, spans
 
@@ -14,7 +14,8 @@ Asker = Literal["shell", "notebook", "python"]
 ODD: tuple[State, ...] = ("non-finite", "no-gradient", "zero-gradient", "not-updated")
 READING_ORDER: tuple[State, ...] = (*ODD, "unknown", "trained", "frozen")
 _MOST_PATTERNS = 3
-_ROOM_FOR_PATTERNS = 60
+_ROOM_FOR_PATTERNS = 90
+_MORE = " and others"
 _NOTHING_KNOWN = "nothing is known about training"
 
 
@@ -49,21 +50,27 @@ def established(report: Report) -> str:
     trained = len(_having(report, "trained"))
     if report.parameters and not _nothing_known(report) and (trained or _having(report, *ODD)):
         share = f"{trained:,} of {counted(len(report.parameters), 'parameter')} trained"
-        line += ". " + ", ".join([share, *_named(report, *ODD, "unknown", "frozen")])
+        others = _named(report, *ODD, "unknown", "frozen")
+        # Where the rest is too varied to name, as under adapters, what did train says more.
+        if trained and any(_MORE in part for part in others):
+            share += _named(report, "trained")[0].partition("trained")[2]
+        line += ". " + ", ".join([share, *others])
     return line
 
 
 def question(report: Report, asker: Asker) -> str:
-    """What to type to learn why the oddest parameters do not train, if there are any."""
+    """What to type to learn why the oddest parameters do not train, if no finding says."""
     odd = _having(report, *ODD)
-    if not odd or _nothing_known(report):
+    if not odd or _nothing_known(report) or reaches(report.findings, "warning"):
         return ""
-    pattern = as_shell_pattern(_patterns(report, odd[0].state)[0])
+    pattern = _patterns(report, odd[0].state)[0]
+    pattern = odd[0].name if "[" in pattern else as_shell_pattern(pattern)
     if asker == "shell" and report.program.endswith(".ipynb"):
         asker = "notebook"
     if asker == "shell":
         quoted = pattern.replace("'", r"'\''")
-        return f"gradsan why '{quoted}' {_script(report.program)}"
+        late = f"--steps {odd[0].since} " if odd[0].trained_until and odd[0].since else ""
+        return f"gradsan why {late}'{quoted}' {_script(report.program)}"
     return f"%gradsan why {pattern}" if asker == "notebook" else f"watch.why({pattern!r})"
 
 
@@ -117,9 +124,12 @@ def _named(report: Report, *states: State) -> list[str]:
             shown = patterns[:_MOST_PATTERNS]
             while len(shown) > 1 and len(", ".join(shown)) > _ROOM_FOR_PATTERNS:
                 shown.pop()
-            names = ", ".join(shown) + " and others" * (shown != patterns)
+            names = ", ".join(shown) + _MORE * (shown != patterns)
             reason, *others = {p.reason for p in parameters}
             if state == "unknown" and reason and not others:
                 names += f": {reason}"
+            until = [p.trained_until for p in parameters if p.trained_until]
+            if state in ODD and len(until) == len(parameters):
+                names += f", last seen to train in step {max(until):,}"
             parts.append(f"{len(parameters):,} {state} ({names})")
     return parts

@@ -57,7 +57,7 @@ class Paths(RuntimeCheck):
         terms = (
             Term(
                 term.name,
-                term.op.site.location() if term.op.site else None,
+                term.site.location() if term.site else None,
                 site.location() if site else None,
                 names(term.reached),
                 names(term.cut),

@@ -84,11 +84,14 @@ def _answer(
         cut = None
     path = _hops(route.loss, way, cut) if route and (way or in_graph) else []
     if cut:
-        label, advice = cuts.describe(cut)
-        return Answer(parameters, f"the path from the loss breaks: {label}", (*path,), (advice,))
+        text = f"the path from the loss breaks at {cut.place.location()}"
+        # One that no optimizer has may be a teacher, or a target.
+        advice = cuts.describe(cut)[1]
+        advice = advice if account.optimizer else f"if it is meant to train, {advice}"
+        return Answer(parameters, text, (*path,), (advice,))
     if account.state == "frozen":
         place = at(leaf and leaf.frozen, "switches `requires_grad` off", "break")
-        place = place or at(account.site, "made here", "break")
+        place = place or at(account.site, "makes it, already frozen", "break")
         advice = "to train it, call `.requires_grad_(True)` on it, and give it to the optimizer"
         return Answer(parameters, "it does not require grad", _ending(path, place), (advice,))
     if finding and account.state != "trained":
@@ -156,7 +159,7 @@ def _without_cause(
     account: ParameterAccount, above: bool, in_graph: bool, recorded: bool
 ) -> tuple[str, Location | None]:
     """The text, and the place to look at."""
-    reason, optimizer = account.evidence.obstacle.value, account.optimizer
+    reason, optimizer = statement(account).reason, account.optimizer
     if account.state == "not-updated":
         site = optimizer.site if optimizer else account.site
         return f"a gradient reaches it, but {reason}", at(site, reason, "break")
@@ -170,4 +173,4 @@ def _without_cause(
     if ran := account.leaf and account.leaf.ran:
         text = "it was used in a forward, but no recorded loss was computed from the result"
         return text, at(ran, "its result goes nowhere", "break")
-    return "no recorded forward used it", at(account.site, "made here", "break")
+    return "no recorded forward used it", at(account.site, "made here", "made")

@@ -13,6 +13,7 @@ RULE = Rule(
         "too-late",
         "unused",
         "unknown",
+        "frozen-output",
         "idle",
         "withheld",
         "untraced",

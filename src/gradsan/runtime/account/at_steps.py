@@ -1,6 +1,7 @@
 """Looking at an optimizer's parameters, just before and just after some of its steps."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from torch import Tensor
@@ -13,8 +14,10 @@ from gradsan.runtime.account.roster import Roster
 from gradsan.runtime.facts.accounts import Obstacle
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import OptimizerRecord
+from gradsan.runtime.facts.registry import parameters_of
 
 GAP_SHARE = 8  # Up to the longest, the gap between looks is this share of the steps so far.
+_MOST_UNFED = 32
 
 
 class AtSteps:
@@ -58,6 +61,9 @@ class AtSteps:
             record.follows.add(passes[-1].site)
         self._books.waiting.append(look)
         self._books.enter()
+        held = map(self._facts.accounts.live.get, map(id, parameters_of(optimizer)))
+        unfed = (place for place, a in enumerate(held) if a and a.state == "no-gradient")
+        record.unfed = tuple(islice(unfed, _MOST_UNFED))
         gap = min(record.steps // GAP_SHARE, LONGEST_GAP - 1)
         record.due = record.steps + (0 if self._books.is_in_doubt(look) else gap)
 

@@ -8,7 +8,7 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.account.looks import LastLook, Look
 from gradsan.runtime.capture.hooks import Hooks
 from gradsan.runtime.capture.schedule import Allowance
-from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.accounts import PATIENCE, ParameterAccount
 from gradsan.runtime.facts.events import Looked
 
 LONGEST_GAP = 127  # Steps between looks. A prime, so that it falls in with no period of a loop.
@@ -69,7 +69,7 @@ class Books:
 
     def is_in_doubt(self, look: Look) -> bool:
         """Whether to look again at once, because a state may be about to change."""
-        if not any(account.lapse for account in look.accounts):
+        if not any(0 < len(account.lapse) < PATIENCE for account in look.accounts):
             return False
         affordable = self._close_looks < _CLOSE_LOOKS + look.step // LONGEST_GAP
         self._close_looks += affordable and not self._attention.awake

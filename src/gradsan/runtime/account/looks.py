@@ -137,5 +137,7 @@ class LastLook:
             if weights := self.weights[position]:
                 if weights.is_finite:
                     account.finite_until = self.step
+                    if account.spoilt:
+                        account.observe(Sighting(self.step, "unknown", Obstacle.RESTORED))
                 elif not account.spoilt:
                     account.observe(Sighting(self.step, "non-finite", Obstacle.BAD_WEIGHT))

@@ -17,6 +17,15 @@ from gradsan.runtime.facts.records import OptimizerRecord
 from gradsan.runtime.facts.registry import parameters_of
 
 
+def _is_fed(optimizer: Optimizer, record: OptimizerRecord) -> bool:
+    """A part that is chosen rarely would fall between the looks."""
+    if not record.unfed:
+        return False
+    with internals.unobserved():
+        held = [tensor for group in optimizer.param_groups for tensor in group["params"]]
+        return any(held[place].grad is not None for place in record.unfed if place < len(held))
+
+
 class Optimizers:
     def __init__(self, hooks: Hooks, sampler: Sampler) -> None:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
@@ -43,7 +52,7 @@ class Optimizers:
             if self._attention.thread.stepping is None:
                 self._attention.pause_for_step(optimizer)
         record = self._facts.registry.record_of(optimizer, None, 0)
-        if record.steps >= record.due or self._attention.awake:
+        if record.steps >= record.due or self._attention.awake or _is_fed(optimizer, record):
             closure = any(map(callable, (*args[1:], *kwargs.values())))
             if look := self._sampler.before_step(optimizer, record, closure):
                 self._looks[record] = look

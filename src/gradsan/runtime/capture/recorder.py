@@ -378,13 +378,15 @@ class Recorder:
         if old.leaves and (leaf := old.leaves.pop(id(tensor), None)):
             new.leaves = {**(new.leaves or {}), id(tensor): leaf}
             leaf.alive = True  # The old storage has died in the call, if nothing else had it.
-            leaf.shape, leaf.nbytes = (
-                internals.shape(tensor),
-                tensor.numel() * tensor.element_size(),
-            )
+            nbytes, leaf.nbytes = leaf.nbytes, tensor.numel() * tensor.element_size()
+            leaf.shape = internals.shape(tensor)
             self._note_origin(op, [leaf])
-            if op.via not in operations.CONVERSIONS:
+            # A framework moves the model too, if only to where it is.
+            moved = new.born.does in operations.CONVERSIONS and leaf in new.born.leaves
+            if op.via not in operations.CONVERSIONS and not moved and args[1] is not tensor:
                 self.ledger.leaves_written([leaf], op)
+            elif nbytes != leaf.nbytes:
+                leaf.converted = op.site
 
     def _set_requires_grad(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
         if not operands:

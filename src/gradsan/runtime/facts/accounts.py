@@ -28,6 +28,7 @@ class Obstacle(Enum):
     BAD_GRADIENT = "its gradient holds NaN or infinity"
     BAD_WEIGHT = "it holds NaN or infinity"
     UNREADABLE = "its values could not be read: it is on another rank, or a profiler was on, say"
+    RESTORED = "it held NaN or infinity, and was given other values after the last look"
     FAULT = "the account was switched off"
     UNSEEN = "no backward or step was seen to concern it"
 
@@ -84,7 +85,8 @@ class ParameterAccount:
     finite_until: int | None = None  # The last step in which its weights were seen to be finite.
     history: list[Look] = field(default_factory=list)
     lapse: list[Sighting] = field(default_factory=list)  # The latest looks, if they were worse.
-    _patience: int = PATIENCE
+    _pause: int = 0  # The most steps after which it has come back to training.
+    _wait: int = 0  # How many it waited for its first gradient.
 
     @property
     def state(self) -> State:
@@ -104,20 +106,30 @@ class ParameterAccount:
             sighting.state,
         ):
             return
-        if sighting.state == "unknown" != self.state:
+        if sighting.state == "unknown" != self.state and sighting.obstacle is not Obstacle.RESTORED:
             return
         self._note(sighting)
         if not self._is_worse(sighting):
-            if sighting.state == "trained" and self.trained_until and self.since:
-                missed = len(self.lapse) if self.state == "trained" else self._patience
-                self._patience = max(self._patience, 2 * missed)
+            if sighting.state == "trained":
+                self._note_rhythm(sighting.step)
             self._enter(sighting, sighting.step)
             return
         self.lapse.append(sighting)
-        if len(self.lapse) >= self._patience:
+        del self.lapse[PATIENCE:-PATIENCE]
+        away = sighting.step - self.evidence.step
+        if len(self.lapse) >= PATIENCE and away > 2 * max(self._pause, self._wait):
             [(state, _)] = Counter(each.state for each in self.lapse).most_common(1)
             alike = [each for each in self.lapse if each.state == state]
             self._enter(alike[-1], alike[0].step)
+
+    def _note_rhythm(self, step: int) -> None:
+        """A wait that steady training follows was a warm-up, and no rhythm."""
+        if self.trained_until is None:
+            self._wait = step - (self.since or step) if self.state == "no-gradient" else 0
+        elif self.lapse or self.state != "trained":
+            self._pause = max(self._pause, step - self.trained_until)
+        else:
+            self._wait = 0
 
     def _is_worse(self, sighting: Sighting) -> bool:
         if sighting.obstacle is Obstacle.BAD_WEIGHT or self.state in ("unknown", "non-finite"):

@@ -1,4 +1,5 @@
-"""What happens in a run, as checks are told of it. All but `Looked` come only while recording.
+"""What happens in a run, as checks are told of it. They come only while recording, but for
+`Looked` and `ScalerSkipped`.
 
 An event may hold tensors, nodes and modules, so a check must not keep one.
 """

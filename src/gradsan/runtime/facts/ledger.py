@@ -99,6 +99,7 @@ class Ledger:
                 leaf.assigned += not op.gradient
             if not op.gradient:
                 leaf.filled = op.site
+            leaf.random = op.does in operations.RANDOM
         updated = [leaf for leaf in leaves if op.gradient >= leaf.last_pass > 0]
         by_hand = [leaf for leaf in updated if leaf.optimizer is None or not op.via]
         if by_hand:

@@ -111,6 +111,9 @@ class OptimizerRecord:
     steps: int = 0
     applied: bool = False  # Some step of it had a gradient to apply.
     due: int = 0  # The account looks at its next step after so many.
+    unfed: tuple[
+        int, ...
+    ] = ()  # Or as soon as one of its parameters in these places has a gradient.
     looked_in: int = 0  # The run's step in which it last did.
     stepped_in: int = 0  # It was still stepping in about this step of the run,
     steps_by_then: int = 0  # and had taken so many.
@@ -136,6 +139,8 @@ class Leaf:
     alive: bool = True
     ran: Site | None = None  # Where a module's forward first used it.
     filled: Site | None = None  # Where it was last written to, other than by an update.
+    random: bool = False  # It still has the random values that it was filled with.
+    converted: Site | None = None  # Where it was given a type of another size.
     copied: bool = False  # Its values were loaded or copied, not initialised.
     frozen: Site | None = None
     thawed: int = 0  # The tick at which it was unfrozen.

@@ -1,7 +1,14 @@
 """An account as the report has it."""
 
 from gradsan.findings.model import Parameter
-from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.accounts import Obstacle, ParameterAccount
+
+
+def reason(account: ParameterAccount) -> str:
+    evidence = account.evidence
+    if evidence.obstacle is Obstacle.UNMOVED and evidence.rate:
+        return f"a step at the rate {evidence.rate:.2g} leaves it as it was"
+    return evidence.obstacle.value
 
 
 def statement(account: ParameterAccount) -> Parameter:
@@ -13,7 +20,7 @@ def statement(account: ParameterAccount) -> Parameter:
         account.name,
         account.state,
         None if account.state == "unknown" else account.since or None,
-        evidence.obstacle.value,
+        reason(account),
         account.trained_until,
         account.elements,
         account.site.location() if account.site else None,

@@ -24,15 +24,15 @@ class Reach:
     """One term. The turns of a loop that adds to a total count as one."""
 
     op: Op  # Its last operation.
-    total: Op | None  # The sum that it is added into.
+    site: Site | None  # The call that gives it, in the function that adds it to the loss.
     reached: list[Leaf]
     cut: list[Leaf]  # It was computed from these, and gives them no gradient.
 
     @property
     def name(self) -> str:
-        if self.op.site is None:
+        if self.site is None:
             return "the loss"
-        place = self.op.site.place
+        place = self.site.place
         added = isinstance(place.statement, ast.AugAssign)
         return syntax.spelled(place.node) if added else places.result_name(place)
 
@@ -68,10 +68,23 @@ def terms_of(lineage: Lineage, backward: LiveBackward) -> list[Reach]:
         first, into, before, came = found.get(op.site, (op, total, 0, 0))
         found[op.site] = first, into, before | reached, came | sources[op]
     return [
-        Reach(op, total, bits.leaves(reached), bits.leaves(came & ~reached))
+        Reach(
+            op,
+            _call(op, total.site if total else backward.record.site),
+            bits.leaves(reached),
+            bits.leaves(came & ~reached),
+        )
         for op, total, reached, came in sorted(found.values(), key=lambda term: term[0].tick)
         if reached or came
     ]
+
+
+def _call(op: Op, user: Site | None) -> Site | None:
+    """Two terms may come from one helper."""
+    site = op.site
+    return (
+        site.above(max(0, len(site.calls) - site.shared_depth(user) - 1)) if site and user else site
+    )
 
 
 def _operands(lineage: Lineage, op: Op) -> list[Op]:
@@ -147,7 +160,9 @@ def _sources(lineage: Lineage, bits: _Bits) -> tuple[dict[Op, int], dict[Op, int
     for op in sorted(lineage.parents, key=lambda op: op.tick):
         own = sum({bits.of(leaf) for leaf in op.leaves if leaf.trainable})
         again = bool(op.checkpoint and op.checkpoint.connected)
-        sources[op], recomputed[op] = own, own * again
+        # One that has had a gradient may be frozen only for this loss, as in a GAN.
+        paused = sum({bits.of(leaf) for leaf in op.leaves if leaf.passes})
+        sources[op], recomputed[op] = own | paused, own * again
         for parent in lineage.parents[op]:
             sources[op] |= sources.get(parent, 0)
             if again or (op.grad_out and op.does not in operations.FLAT):

@@ -88,14 +88,16 @@ class HiddenCuts(RuntimeCheck):
                 later = (leaf for op in suspect.lineage.below(cut.op) for leaf in op.leaves)
                 if cut.kind in _UNMEANT and not reached.isdisjoint(later):
                     note = "another term of the loss trains them, which hides this"
-                    yield Claim(self._finding("note", suspect, cut, note))
+                    # Positions and boxes pass between the stages of a detector in the other ways.
+                    flat = all(each.kind == "flat" for each in found)
+                    yield Claim(self._finding("warning" if flat else "note", suspect, cut, note))
                     return
 
     def _finding(self, severity: Severity, suspect: _Suspect, cut: Cut, note: str) -> Finding:
         term, sources = suspect.term, set(cut.sources())
         names = self.evidence.names(leaf for leaf in suspect.behind if leaf in sources)
         message = f"`{term.name}` is computed from {listed(names)}, but gives them no gradient"
-        related = [at(term.op.site, "this term of the loss", "term")]
+        related = [at(term.site, "this term of the loss", "term")]
         return cuts.at_cut(
             self.evidence, severity, message, cut, suspect.lineage, related, names, [note]
         )

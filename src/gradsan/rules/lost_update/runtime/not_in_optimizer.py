@@ -76,6 +76,7 @@ class NotInOptimizer(RuntimeCheck):
         in_training = {id(part) for model in models for part in model.modules()}
         # Leaving most of a model out is how adapters and heads are tuned.
         most_is_trained = 2 * sum(x.nbytes for x in trained) >= sum(x.nbytes for x in idle)
+        little_is_left = sum(x.nbytes for x in trained) >= 4 * sum(x.nbytes for x in idle)
         groups: dict[str, list[Leaf]] = {}
         for leaf in idle:
             if (holding := best.get(leaf.key)) is None:
@@ -94,7 +95,8 @@ class NotInOptimizer(RuntimeCheck):
                 kind = "thawed"
             else:
                 follows, precedes = _order(backward, leaf, trained)
-                forgotten = follows and most_is_trained if in_trained_model else follows or precedes
+                within = (follows and most_is_trained) or (precedes and little_is_left)
+                forgotten = within if in_trained_model else follows or precedes
                 forgotten |= in_trained_model and _has_empty_group(evidence)
                 fresh = leaf.own and not leaf.copied and all(m.training for m in modules)
                 kind = "omitted" if forgotten and fresh and trained[0].parameter else ""

@@ -153,13 +153,18 @@ class RoundedUpdates(RuntimeCheck):
         if first.dtype in _HALF:
             advice = "keep the weights in float32 and use `torch.autocast`, or raise the rate"
         rate = first.latest and first.latest.rate
-        assert optimizer.site is not None
+        small = (
+            f"steps at a rate of {rate:.2g} are too small" if rate else "its steps are too small"
+        )
+        narrowed = first.leaf.converted if first.leaf and first.dtype in _HALF else None
+        site = narrowed or optimizer.site
+        assert site is not None
         return self.evidence.finding(
             severity,
             message,
-            optimizer.site,
-            f"steps of {rate:g} are too small for them" if rate else "its steps are too small",
-            related=[at(first.site, "made here", "made")],
+            site,
+            f"makes them {first.dtype}" if narrowed else small,
+            related=[at(optimizer.site, small, "optimizer")],
             kind="rounded",
             names=tuple(account.name for account in accounts),
             help=(advice,),

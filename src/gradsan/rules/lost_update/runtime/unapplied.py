@@ -158,10 +158,13 @@ class IdleOptimizers(RuntimeCheck):
                 help=("call the optimizer's `step()` after the backward",),
             )
             yield self.never_for(
-                idle,
-                finding,
-                lambda: not (optimizer.steps or any(x.read or x.updates for x in idle)),
+                idle, finding, lambda: not (optimizer.steps or any(map(self._is_excused, idle)))
             )
+
+    def _is_excused(self, leaf: Leaf) -> bool:
+        """A guard may rightly skip the step because of a NaN."""
+        account = self.evidence.accounts.of(leaf)
+        return bool(leaf.read or leaf.updates or (account and account.state == "non-finite"))
 
     def _is_only_cleared(self, wipe: Site) -> bool:
         """Whether this is `name.zero_grad()`, and the source does nothing else with that name."""
