@@ -27,6 +27,15 @@ def test_readme_shows_what_the_demo_prints():
     assert blocks(README, "text")[0] in result.stderr
 
 
+@pytest.mark.slow
+def test_readme_shows_what_run_and_why_print(tmp_path):
+    (tmp_path / "train.py").write_text(blocks(RUN.with_name("why.md"), "python")[0])
+    for session in blocks(README, "console")[0].split("$ gradsan ")[1:]:
+        command, _, shown = session.partition("\n")
+        result = harness.gradsan(*command.split(), cwd=tmp_path)
+        assert all(part in result.stdout + result.stderr for part in shown.split("...\n"))
+
+
 @pytest.mark.parametrize("command", commands(README) + commands(RUN))
 def test_command_runs(command, tmp_path):
     shutil.copy(harness.CASES / "correct/manual-sgd/ok.py", tmp_path / "train.py")

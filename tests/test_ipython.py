@@ -141,7 +141,7 @@ def test_health_and_why_answer_from_what_was_watched(run):
     net = run(NET.format("hidden = torch.tensor(hidden.tolist())"))
     run(TRAIN)
     assert re.search(r"model.body.\* +no-gradient", run("%gradsan health").text)
-    assert "`%gradsan why model.body.*`" in run("%gradsan report").finding
+    assert "2 no-gradient (model.body.*)" in run("%gradsan report").finding
     for switch in ("pass", "%gradsan off", "%gradsan on"):
         run(switch)
         answer = run("%gradsan why body").text

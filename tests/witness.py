@@ -35,6 +35,9 @@ class Record:
         if self.passes:
             self.passes[-1]["moved"] = not torch.equal(self.copy, self.tensor.detach())
 
+    def moved_in(self, index):
+        return -index <= len(self.passes) and self.passes[index]["moved"]
+
     def state(self, window):
         passes = [self.passes[index] for index in window if -index <= len(self.passes)]
         gradients = {each["gradient"] for each in passes}
@@ -45,6 +48,13 @@ class Record:
         if "zero" in gradients:
             return "zero-gradient"
         return "no-gradient" if any(each["trainable"] for each in passes) else "frozen"
+
+
+def comes_and_goes(record, model):
+    """As a rare expert does, or a bias whose gradient is rounding error. Either state is true."""
+    updates = [i for i in range(-len(record.passes), 0) if any(r.moved_in(i) for r in model)]
+    marks = "".join("x" if record.moved_in(index) else "." for index in updates)
+    return "....." in marks.strip(".")
 
 
 def listing(owner, name, instances):
@@ -103,7 +113,8 @@ def states(variables):
     for record in records.values():
         record.settle()
     for key, record in records.items():
-        state = record.state(window_of(models[key]))
+        model = models[key]
+        state = None if comes_and_goes(record, model) else record.state(window_of(model))
         yield {"names": names[key], "elements": record.tensor.numel(), "state": state}
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradsan.cli import main
+from gradsan.drivers.asking.patterns import matching
 from gradsan.findings.model import Finding, Location, Parameter, Report, Term
 from gradsan.findings.names import as_shell_pattern, folded
 from gradsan.findings.report import to_json
@@ -110,7 +111,7 @@ def test_command_survives_the_shell(program, script):
     command = render_summary(report(program=program, parameters=parameters)).split("`")[1]
     _, _, pattern, *rest = shlex.split(command)
     assert rest == script
-    assert Settings(ignore_parameters=(pattern,)).ignores_parameter(parameters[0].name)
+    assert matching(pattern, [parameters[0].name]) == [parameters[0].name]
 
 
 @pytest.mark.parametrize(

@@ -20,14 +20,13 @@ PROGRAMS = [
         for case in cases(kind)
     ),
 ]
-# It has come back after longer pauses than the witness's window, so the account waits longer.
-RARELY_CHOSEN = {"mixture-of-experts": "model.experts.1."}
 
 
 def disagreements(parameters, witnessed):
     """Where no global leads to a parameter, it is known by its size."""
     states = {name: each["state"] for each in witnessed for name in each["names"]}
-    judged = [each for each in parameters if each["state"] != "unknown"]
+    either = {each["elements"] for each in witnessed if each["state"] is None}
+    judged = [x for x in parameters if x["state"] != "unknown" and states.get(x["name"], True)]
     wrong = [
         each["name"] for each in judged if states.get(each["name"], each["state"]) != each["state"]
     ]
@@ -35,7 +34,8 @@ def disagreements(parameters, witnessed):
     # The witness also has modules that never ran, and lacks plain tensors updated by hand.
     missing = [key for key in theirs - ours if key[1] not in ("no-gradient", "frozen")]
     in_modules = {(each["elements"], each["state"]) for each in judged if "." in each["name"]}
-    return wrong or missing or [key for key in ours - theirs if key in in_modules]
+    extra = [key for key in ours - theirs if key in in_modules]
+    return wrong + [key for key in missing + extra if key[0] not in either]
 
 
 @pytest.mark.parametrize(("case", "name"), PROGRAMS, ids=lambda value: str(value).split(".")[0])
@@ -59,7 +59,4 @@ def test_the_account_and_the_verdict(case, name, tmp_path):
     plain = harness.plain("witness.py", cwd=tmp_path)
     assert plain.returncode == 0, plain.stderr
     witnessed = json.loads((tmp_path / "witnessed.json").read_bytes())
-    found = disagreements(result.report["parameters"], witnessed)
-    if prefix := RARELY_CHOSEN.get(str(case)):
-        found = [name for name in found if not name.startswith(prefix)]
-    assert found == []
+    assert disagreements(result.report["parameters"], witnessed) == []

@@ -31,7 +31,7 @@ def test_a_correct_program_is_not_accused(path):
     assert report.unobserved == ()
 
 
-@pytest.mark.parametrize("path", programs("bug.py"))
+@pytest.mark.parametrize("path", programs("bug.py", roots=(CASES / "crash", CASES / "silent")))
 def test_the_first_finding_is_on_the_cause(path):
     case = tomllib.loads(path.with_name("case.toml").read_text("utf-8"))
     source = read(path)

@@ -86,6 +86,21 @@ WRONG = {
         {"made": "model.norm = nn.LayerNorm(8)"},
         "note cut-gradient idle made",
     ),
+    "a rounding that a penalty hides": (
+        {
+            "then": "rounded = hidden.round()",
+            "loss": "(head(rounded) - y).square().mean() + hidden.mean() / 99",
+        },
+        "warning cut-gradient flat then",
+    ),
+    "all frozen": (
+        {"made": "model.requires_grad_(False); x.requires_grad_()", "given": "[{'params': []}]"},
+        "warning cut-gradient frozen made",
+    ),
+    "a random head frozen": (
+        {"made": "head.requires_grad_(False)"},
+        "note cut-gradient frozen-output made",
+    ),
     "a late cut": (
         {
             "then": "hidden = hidden.data if step > 30 else hidden",
@@ -103,6 +118,9 @@ WRONG = {
     ),
 }
 RIGHT = {
+    "a loaded head frozen": {
+        "made": "head.load_state_dict(nn.Linear(8, 1).state_dict()); head.requires_grad_(False)"
+    },
     "a gate that opens": {"made": ZERO_HEAD},
     "a gate that opens after a warm-up": {
         "made": ZERO_HEAD,
@@ -143,6 +161,15 @@ def test_it_is_reported_on_its_line(name, tmp_path):
 def test_it_is_no_finding(name, tmp_path):
     result = harness.watched(tmp_path, PROGRAM.format(**USUAL | RIGHT[name]))
     assert (result.returncode, result.findings) == (0, []), result.stderr
+
+
+def test_an_overflow_that_is_never_cleared_is_not_blamed_on_the_forward(tmp_path):
+    scaled = {"built": "scaler = torch.amp.GradScaler('cpu')", "hidden": "body(x).abs().sqrt()"}
+    source = PROGRAM.format(**USUAL | scaled).replace("model.zero_grad()", "pass")
+    source = source.replace("loss.backward()", "scaler.scale(loss.half().float()).backward()")
+    source = source.replace("optimizer.step()", "scaler.step(optimizer); scaler.update()")
+    found = harness.watched(tmp_path, source).findings
+    assert [(f["rule"], f["cause"]["line"]) for f in found] == [("uncleared-grad", 17)]
 
 
 def test_without_a_line_it_says_what_was_ruled_out_and_what_to_run(tmp_path):

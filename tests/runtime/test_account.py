@@ -71,6 +71,11 @@ WAYS = {
     "a new optimizer in each step": {
         "step": f"optimizer = torch.optim.SGD(model.parameters(), lr=0.01); {STEP}"
     },
+    "frozen between steps": {
+        "before": "some = [model.body, model.head]",
+        "step": "[m.requires_grad_() for m in some]; model.zero_grad(); loss_of(model).backward(); "
+        "[m.requires_grad_(False) for m in some]; optimizer.step()",
+    },
     "converted": {"step": f"step == 100 and model.double().float(); {STEP}"},
 }
 
@@ -137,6 +142,23 @@ def test_the_last_step_counts_however_the_run_ends(ending, tmp_path):
     body = textwrap.indent(loop(steps=200, step=f"{STEP}; {last}") + ending, "    ")
     result = run(tmp_path, f"def main():{body}\nmain()")
     assert states(result) == USUAL | {"model.head.weight": "non-finite"}
+
+
+def test_a_rare_branch_between_the_looks_is_seen(tmp_path):
+    rare = "(model.spare(torch.ones(4)).sum() if step % 150 == 149 else 0)"
+    step = STEP.replace("loss_of(model)", f"(loss_of(model) + {rare})")
+    result = run(tmp_path, loop(steps=400, step=step))
+    assert (states(result)["model.spare.weight"], result.findings) == ("trained", [])
+
+
+@pytest.mark.slow
+def test_another_threads_gradients_are_not_read(tmp_path):
+    """That would be a race in torch. With freed memory overwritten, it nearly always crashes."""
+    source = (harness.FURTHER / "correct/threaded-replicas/ok.py").read_text(encoding="utf-8")
+    (tmp_path / "train.py").write_text(source.replace("range(40)", "range(200)"), encoding="utf-8")
+    command = "-m", "gradsan", "run", "--record", "all", "train.py"
+    result = harness.python(*command, cwd=tmp_path, env={"MALLOC_PERTURB_": "165"})
+    assert (result.returncode, " steps, no findings" in result.stderr) == (0, True), result.stderr
 
 
 def test_a_few_rows_of_an_embedding_are_enough(tmp_path):

@@ -1,5 +1,7 @@
 """The recorder sleeps while the program repeats itself, and wakes for anything new."""
 
+import re
+
 import harness
 import pytest
 from judging import cases
@@ -65,13 +67,13 @@ def test_sleeps_in_a_loop_with_no_backward(tmp_path):
     assert harness.watched(tmp_path, source).stdout == "True False\n"
 
 
-def test_record_all_settles_what_sleep_leaves_a_suspicion(tmp_path):
+def test_the_command_that_it_gives_settles_what_sleep_leaves_a_suspicion(tmp_path):
     source = next(c for c in cases("silent") if str(c) == "drift-empty-mask").source("bug.py")
     (guess,) = harness.watched(tmp_path, source).findings
-    (sure,) = harness.watched(tmp_path, source, "--record", "all").findings
+    (span,) = re.findall(r"`gradsan run --record (\S+) train.py`", guess["notes"][-1])
+    (sure,) = harness.watched(tmp_path, source, "--record", span).findings
     assert guess["cause"]["line"] == sure["cause"]["line"] == 14
     assert guess["cause"]["label"].startswith("a suspect")
-    assert "--record all" in guess["notes"][0]
     assert (sure["severity"], sure["step"]) == ("error", 2501)
 
 

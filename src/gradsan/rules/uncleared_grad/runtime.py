@@ -5,8 +5,9 @@ from math import inf
 from gradsan.findings.claims import Claim
 from gradsan.findings.words import listed
 from gradsan.runtime.check import Claims, RuntimeCheck, about, covering, listens
-from gradsan.runtime.facts.events import BackwardEnded, Update
-from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.facts.events import BackwardEnded, BackwardStarted, ScalerSkipped, Update
+from gradsan.runtime.facts.peaks import Peak
+from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Lineage
 from gradsan.semantics import operations
@@ -23,6 +24,7 @@ class UnclearedGradients(RuntimeCheck):
         super().__init__(evidence)
         self._first_uses: dict[int, dict[Leaf, int]] = {}  # By pass, each leaf's oldest node.
         self._told: set[Leaf] = set()
+        self._skipped: OptimizerRecord | None = None  # By a loss scaler, since the last pass.
 
     @listens
     def ended(self, event: BackwardEnded) -> None:
@@ -32,6 +34,31 @@ class UnclearedGradients(RuntimeCheck):
         self._first_uses[backward.record.index] = uses
         if len(self._first_uses) > 8:
             del self._first_uses[next(iter(self._first_uses))]
+
+    @listens
+    def skipped(self, event: ScalerSkipped) -> None:
+        self._skipped = event.optimizer if event.skips else None
+
+    @listens
+    def started(self, event: BackwardStarted) -> Claims:
+        """A gradient that a loss scaler has refused spoils every later one that is added to it."""
+        backward, skipped, self._skipped = event.backward, self._skipped, None
+        held = {x: t.grad for x, t in backward.leaves.items() if skipped and x.optimizer is skipped}
+        leaves = [leaf for leaf, gradient in held.items() if Peak([gradient]).is_bad]
+        if leaves and skipped and (site := backward.record.site) and self.confirmed(skipped):
+            names = self.evidence.names(leaves)
+            finding = self.evidence.finding(
+                "warning",
+                f"the gradient of {listed(names)} is not cleared, so after one overflow the loss "
+                "scaler skips every step",
+                site,
+                "adds to a gradient that is NaN or infinite",
+                related=[at(skipped.site, "their optimizer", "optimizer")],
+                kind="reapplied",
+                names=names,
+                help=("put `zero_grad()` on their optimizer before this backward",),
+            )
+            yield Claim(finding, about(leaves), covering(list(held)))
 
     @listens
     def updated(self, event: Update) -> Claims:

@@ -1,6 +1,7 @@
 """Looking at the parameters that no optimizer is seen to step: at their gradients after a
 backward, and at their weights then and before a later one."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,10 +14,11 @@ from gradsan.runtime.account.looks import Look, Subject
 from gradsan.runtime.account.readings import Reading, gradient_of
 from gradsan.runtime.account.roster import Member, Roster
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.accounts import PATIENCE, Obstacle, ParameterAccount
+from gradsan.runtime.facts.accounts import PATIENCE, Model, Obstacle, ParameterAccount
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import BackwardRecord, OptimizerRecord
 
+_FOREIGN = object()  # In the place of a mark, for a model that this pass does not reach.
 _Marks = dict[Member, tuple[Tensor, object]]
 _Given = dict[Member, tuple[Tensor, Tensor | None]]  # Each with the gradient that a pass gave it.
 
@@ -40,7 +42,11 @@ class AtPasses:
         self._begun = None
         loose = self._updated_by_hand(outputs)
         found = [*zip(self._roster.members_for(loose), loose, strict=True), *self._roster.tensors()]
-        marks = {member: (tensor, _mark(tensor)) for member, tensor in found}
+        own = self._own_models(outputs)
+        marks = {
+            m: (t, _mark(t) if own is None or m.account.model in own else _FOREIGN)
+            for m, t in found
+        }
         return lambda result: self._books.quietly(self._after, record, marks, asked, result)
 
     def finish(self, step: int) -> None:
@@ -52,6 +58,14 @@ class AtPasses:
             after = Reading([m.values if s and s.has_gradient else None for m, s in pairs], True)
             steps = max(1, step - look.step)
             self._books.waiting.append(replace(look, subjects=subjects, after=after, steps=steps))
+
+    def _own_models(self, outputs: Sequence[Any]) -> set[Model] | None:
+        """Those in this graph, if there are other threads. Reading a `.grad` that another thread's
+        backward is writing corrupts the heap."""
+        if threading.active_count() == 1:
+            return None
+        members = map(self._roster.members.get, graph.walk(outputs).leaves)
+        return {member.account.model for member in members if member}
 
     def _updated_by_hand(self, outputs: Sequence[Any]) -> list[Tensor]:
         """Plain tensors that the program updates itself. Only a graph leads to them."""
@@ -82,6 +96,7 @@ class AtPasses:
         offers = Reading([given[member][1] for member in starved])
         for position, member in enumerate(starved):
             member.offer = offers, position
+            member.account.fed |= given[member][1] is not None
         look = self._begin(record, {m: given[m] for m in _concerned(record, given, stepping)})
         self._books.enter()
         # A look at the next pass too gives the size of one update.
@@ -113,7 +128,8 @@ def _mark(tensor: Tensor) -> object:
 def _given(record: BackwardRecord, marks: _Marks, asked: list[Tensor], result: Any) -> _Given:
     if record.accumulates:
         return {
-            m: (t, gradient_of(t) if _mark(t) != old else None) for m, (t, old) in marks.items()
+            m: (t, gradient_of(t) if old is not _FOREIGN and _mark(t) != old else None)
+            for m, (t, old) in marks.items()
         }
     returned = dict(zip(map(id, asked), result, strict=False))
     return {m: (t, returned[id(t)]) for m, (t, _) in marks.items() if id(t) in returned}

@@ -28,7 +28,7 @@ class AtSteps:
         self, optimizer: Optimizer, record: OptimizerRecord, closure: bool
     ) -> Callable[[Optimizer], None]:
         """A step that raises is never finished, so what is kept for its end holds no tensor."""
-        before = _weights(optimizer)
+        before = _weights(optimizer, closure)
         look = None if closure else self._look(optimizer, record, before)
         return lambda stepped: self._books.quietly(self._after, record, look or before, stepped)
 
@@ -80,5 +80,7 @@ def _rate(group: dict[str, Any]) -> float | None:
     return float(rate) if isinstance(rate, int | float) else None
 
 
-def _weights(optimizer: Optimizer) -> Reading:
-    return Reading([t if t.requires_grad else None for t in _rates(optimizer)], checksums=True)
+def _weights(optimizer: Optimizer, whole: bool = False) -> Reading:
+    """Some programs switch `requires_grad` on only from the forward to the backward."""
+    live = (whole or t.requires_grad or gradient_of(t) is not None for t in _rates(optimizer))
+    return Reading([t if x else None for t, x in zip(_rates(optimizer), live, strict=True)], True)

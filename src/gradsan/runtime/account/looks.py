@@ -70,7 +70,7 @@ class Look:
         after: Measure | None,
     ) -> Sighting | None:
         step = self.step
-        if not subject.trainable:
+        if not subject.trainable and not (gradient and gradient.peak):
             return Sighting(step, "frozen")
         if not subject.has_gradient and not subject.offered:
             obstacle = Obstacle.NONE if subject.account.optimizer else Obstacle.UNLISTED

@@ -28,7 +28,7 @@ class Measure:
 
 
 def gradient_of(tensor: Tensor) -> Tensor | None:
-    return tensor.grad if tensor.requires_grad and internals.is_leaf(tensor) else None
+    return tensor.grad if internals.is_leaf(tensor) else None
 
 
 def flat(tensor: Tensor | None) -> Tensor | None:

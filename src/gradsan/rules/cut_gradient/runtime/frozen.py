@@ -28,7 +28,7 @@ class Frozen(RuntimeCheck):
         lineage = evidence.lineage(passes[-1]) if passes else None
         if lineage is None or not self.confirmed(optimizer, outcomes.ENOUGH_LOOKS):
             return
-        if any(tensor.requires_grad for tensor in event.parameters):
+        if optimizer.applied or any(tensor.requires_grad for tensor in event.parameters):
             yield from self._check_output(lineage, optimizer)
             return
         used = (evidence.accounts.of(leaf) for op in lineage.parents for leaf in op.leaves)

@@ -83,8 +83,8 @@ class HiddenCuts(RuntimeCheck):
         """The term trains the layers after the cut, and was perhaps meant for those before it."""
         found = self._cuts(suspect)
         if found and not any(cut.kind in (*DELIBERATE, "data") for cut in found):
+            reached = set(suspect.term.reached).difference(*(cut.sources() for cut in found))
             for cut in found:
-                reached = set(suspect.term.reached).difference(cut.sources())
                 later = (leaf for op in suspect.lineage.below(cut.op) for leaf in op.leaves)
                 if cut.kind in _UNMEANT and not reached.isdisjoint(later):
                     note = "another term of the loss trains them, which hides this"

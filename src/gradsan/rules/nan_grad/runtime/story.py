@@ -66,7 +66,12 @@ class Story:
             return replace(self.finding, message=message, notes=(skipped, *self.finding.notes))
         if self.finding:
             return self.finding
-        names = tuple(account.name for account in self.accounts) or evidence.names(self.leaves)
+        spoilt = (
+            a
+            for a in evidence.accounts.all()
+            if (a in self.accounts if self.accounts else a.leaf in self.leaves)
+        )
+        names = tuple(account.name for account in spoilt) or evidence.names(self.leaves)
         if self.spoilt is None:
             message = f"the gradient of {listed(names)} is NaN or infinite in step {self.last}"
             notes = (*(skipped,) * bool(skips), suspects.next_move(evidence, self.last, self.last))
