@@ -94,7 +94,11 @@ WRONG = {
         "warning cut-gradient flat then",
     ),
     "all frozen": (
-        {"made": "model.requires_grad_(False); x.requires_grad_()", "given": "[{'params': []}]"},
+        {
+            "made": "model.requires_grad_(False)",
+            "then": "hidden = hidden + torch.zeros(1, requires_grad=True)",
+            "given": "[{'params': []}]",
+        },
         "warning cut-gradient frozen made",
     ),
     "a random head frozen": (
