@@ -123,6 +123,8 @@ def local_part(tensor: Tensor) -> Tensor:
 
 def local_values(tensor: Tensor) -> Tensor | None:
     """As a plain dense tensor, if they can be read. Call it `unobserved`."""
+    if has_values(tensor):
+        return for_arithmetic(tensor)
     tensor = local_part(tensor)
     kind: Any = type(tensor)
     if is_overheard() or kind.__torch_dispatch__ is not Tensor.__torch_dispatch__:

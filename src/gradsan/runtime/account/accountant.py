@@ -10,13 +10,13 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim import Optimizer
 
 from gradsan.runtime.account.at_passes import AtPasses
-from gradsan.runtime.account.at_steps import GAP_SHARE, AtSteps
+from gradsan.runtime.account.at_steps import AtSteps
 from gradsan.runtime.account.books import Books
 from gradsan.runtime.account.looks import LastLook
 from gradsan.runtime.account.readings import Reading
 from gradsan.runtime.account.roster import Member, Roster
 from gradsan.runtime.capture.hooks import Hooks
-from gradsan.runtime.facts.accounts import Sighting
+from gradsan.runtime.facts.accounts import PATIENCE, Sighting
 from gradsan.runtime.facts.graph import tensors_in
 from gradsan.runtime.facts.records import BackwardRecord, OptimizerRecord
 from gradsan.runtime.queries.evidence import Evidence
@@ -41,7 +41,7 @@ class Accountant:
         self, optimizer: Optimizer, record: OptimizerRecord, closure: bool
     ) -> Callable[[Optimizer], None] | None:
         if not record.steps and not self._attention.awake:  # One is made for each step, perhaps.
-            record.due = GAP_SHARE
+            record.due = PATIENCE
             return None
         return self._books.quietly(self._at_steps.before, optimizer, record, closure)
 

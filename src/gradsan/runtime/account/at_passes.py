@@ -18,6 +18,7 @@ from gradsan.runtime.facts.accounts import PATIENCE, Model, Obstacle, ParameterA
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import BackwardRecord, OptimizerRecord
 
+_PAIRED = 4
 _FOREIGN = object()  # In the place of a mark, for a model that this pass does not reach.
 _Marks = dict[Member, tuple[Tensor, object]]
 _Given = dict[Member, tuple[Tensor, Tensor | None]]  # Each with the gradient that a pass gave it.
@@ -28,15 +29,16 @@ class AtPasses:
         self._books, self._roster, self._facts = books, roster, facts
         self.due = 0  # The next pass to look at.
         self._begun: tuple[Look, list[Member]] | None = None
-        self._paired = False
+        self._count = 0  # Of the looks that found a gradient.
 
     def before(
         self, record: BackwardRecord, outputs: Sequence[Any], asked: list[Tensor]
     ) -> Callable[[Any], None] | None:
         if not record.accumulates and not any(map(internals.is_leaf, asked)):
             return None
+        steps = record.step - self._facts.job.first_step
+        self.due = record.index + self._books.gap(steps, with_optimizer=False)
         if any(map(internals.is_swapped, self._facts.registry.held())):
-            self.due = record.index + self._facts.steps.gap
             return None
         self.finish(record.step)
         self._begun = None
@@ -99,11 +101,12 @@ class AtPasses:
             member.account.fed |= given[member][1] is not None
         look = self._begin(record, {m: given[m] for m in _concerned(record, given, stepping)})
         self._books.enter()
-        # A look at the next pass too gives the size of one update.
-        self._paired = not self._paired and any(s and s.has_gradient for s in look.subjects)
-        if self._paired or self._books.is_in_doubt(look):
+        # Now and then, a look at the next pass too gives the size of one update.
+        fed = any(subject and subject.has_gradient for subject in look.subjects)
+        self._count += fed
+        if (fed and self._count % _PAIRED == 0) or self._books.is_in_doubt(look):
             facts.steps.skim_none()
-        self.due = record.index + facts.steps.gap
+            self.due = record.index + 1
 
     def _begin(self, record: BackwardRecord, given: _Given) -> Look:
         subjects = []

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
-from gradsan.runtime.account.books import LONGEST_GAP, Books
+from gradsan.runtime.account.books import Books
 from gradsan.runtime.account.looks import Look, Subject
 from gradsan.runtime.account.readings import Reading, gradient_of
 from gradsan.runtime.account.roster import Roster
@@ -16,7 +16,6 @@ from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import OptimizerRecord
 from gradsan.runtime.facts.registry import parameters_of
 
-GAP_SHARE = 8  # Up to the longest, the gap between looks is this share of the steps so far.
 _MOST_UNFED = 32
 
 
@@ -64,8 +63,8 @@ class AtSteps:
         held = map(self._facts.accounts.live.get, map(id, parameters_of(optimizer)))
         unfed = (place for place, a in enumerate(held) if a and a.state == "no-gradient")
         record.unfed = tuple(islice(unfed, _MOST_UNFED))
-        gap = min(record.steps // GAP_SHARE, LONGEST_GAP - 1)
-        record.due = record.steps + (0 if self._books.is_in_doubt(look) else gap)
+        gap = 1 if self._books.is_in_doubt(look) else self._books.gap(record.steps, True)
+        record.due = record.steps + gap - 1
 
 
 def _rates(optimizer: Optimizer) -> dict[Tensor, float | None]:
@@ -82,5 +81,6 @@ def _rate(group: dict[str, Any]) -> float | None:
 
 def _weights(optimizer: Optimizer, whole: bool = False) -> Reading:
     """Some programs switch `requires_grad` on only from the forward to the backward."""
-    live = (whole or t.requires_grad or gradient_of(t) is not None for t in _rates(optimizer))
-    return Reading([t if x else None for t, x in zip(_rates(optimizer), live, strict=True)], True)
+    held = dict.fromkeys(parameters_of(optimizer))
+    live = [t if whole or t.requires_grad or gradient_of(t) is not None else None for t in held]
+    return Reading(live, checksums=True)

@@ -11,8 +11,11 @@ from gradsan.runtime.capture.schedule import Allowance
 from gradsan.runtime.facts.accounts import PATIENCE, ParameterAccount
 from gradsan.runtime.facts.events import Looked
 
-LONGEST_GAP = 127  # Steps between looks. A prime, so that it falls in with no period of a loop.
-_CLOSE_LOOKS = 64  # Extra looks to settle a doubt, and one more in each `LONGEST_GAP` steps.
+_LONGEST_GAP = 127  # Steps between looks. A prime, so that it falls in with no period of a loop.
+_CLOSE_LOOKS = 64  # Extra looks to settle a doubt, and one more in each `_LONGEST_GAP` steps.
+_GAP_SHARE = 8  # Up to the longest, the gap is this share of the steps so far.
+# Steps of very few operations get a longer gap: so many times the work of a look, up to a limit.
+_WORK_BETWEEN_LOOKS, _LONGEST_GAP_OF_ALL = 100 * 80, 1021
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -67,10 +70,16 @@ class Books:
         if accounts := self._facts.accounts.all():
             self._hooks.emit(Looked(accounts, final=True, crash=crash))
 
+    def gap(self, steps: int, with_optimizer: bool) -> int:
+        """Until the next look. An optimizer's step is itself about as much work as a look."""
+        worthwhile = int(_WORK_BETWEEN_LOOKS / self._attention.schedule.step_work) | 1
+        longest = _LONGEST_GAP if with_optimizer else max(_LONGEST_GAP, worthwhile)
+        return min(1 + steps // _GAP_SHARE, longest, _LONGEST_GAP_OF_ALL)
+
     def is_in_doubt(self, look: Look) -> bool:
         """Whether to look again at once, because a state may be about to change."""
         if not any(0 < len(account.lapse) < PATIENCE for account in look.accounts):
             return False
-        affordable = self._close_looks < _CLOSE_LOOKS + look.step // LONGEST_GAP
+        affordable = self._close_looks < _CLOSE_LOOKS + look.step // _LONGEST_GAP
         self._close_looks += affordable and not self._attention.awake
         return affordable

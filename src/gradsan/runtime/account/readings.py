@@ -36,6 +36,8 @@ def flat(tensor: Tensor | None) -> Tensor | None:
     values = None if tensor is None else internals.local_values(tensor)
     if values is None or not values.numel():
         return None
+    if values.is_floating_point() and values.is_contiguous() and not values.is_neg():
+        return values.view(-1)
     if values.is_complex():
         values = torch.view_as_real(values.resolve_conj())
     if not values.is_contiguous():

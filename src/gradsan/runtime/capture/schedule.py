@@ -40,6 +40,7 @@ class Schedule:
         self.new_models = Allowance()
         self._wanted = wanted
         self._warm_ups = Allowance()
+        self.step_work = 1.0  # Of an average step, when it was last awake.
         self._step = self._alarm = 0
         self._longest_forward = _LONGEST_FORWARD
         self._warm_up = self._odd_wakings = 0
@@ -87,7 +88,8 @@ class Schedule:
     def _sleep(self) -> None:
         if not self._is_wanted(self._step):
             self.awake = False
-            share = self._work / (1 + self._work + self._values / _VALUES_PER_WORK)
+            work = 1 + self._work + self._values / _VALUES_PER_WORK
+            share, self.step_work = self._work / work, work / max(1, self._steps_awake)
             self._alarm = self._step + max(_SHORTEST_REST, int(_REST * share * self._steps_awake))
 
     def may_wake_for_oddity(self) -> bool:

@@ -41,11 +41,6 @@ class Steps:
     def start_job(self) -> None:
         self._first_pass, self._skims_left = self.passes, 0
 
-    @property
-    def gap(self) -> int:
-        """In how many passes the next that is not skimmed comes, at the latest."""
-        return self._skims_left + 1
-
     def skim_none(self) -> None:
         self._skims_left = 0
 

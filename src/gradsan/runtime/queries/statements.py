@@ -15,7 +15,7 @@ def statement(account: ParameterAccount) -> Parameter:
     evidence = account.evidence
     update = evidence.update
     if update is None and account.state == "trained":  # An update by hand is not always measured.
-        update = next((look.update for look in account.history[:-4:-1] if look.update), None)
+        update = next((look.update for look in account.history[:-6:-1] if look.update), None)
     return Parameter(
         account.name,
         account.state,
