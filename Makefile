@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TORCH := torch==2.13.0
+# pip would compile on one core. Some packages hold files for another Python, which do not compile.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+COMPILE := $(BIN)/python -m compileall -qq -j0 $(VENV) || true
 PYTEST_ARGS ?= -n auto --dist worksteal
 
 .PHONY: demo test test-quick docs lint frameworks test-versions
@@ -30,15 +33,18 @@ lint: $(VENV)/.tested
 
 # With these installed, `make test` also runs the tests that need a framework.
 frameworks: $(VENV)/.tested
-	$(BIN)/python -m pip install --quiet -r tests/cases/frameworks/requirements.txt
+	$(INSTALL) -r tests/cases/frameworks/requirements.txt
+	$(COMPILE)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(TORCH) numpy --editable .
+	$(INSTALL) $(TORCH) numpy --editable .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.tested: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[test,lint]'
+	$(INSTALL) $(TORCH) --editable '.[test,lint]'
+	$(COMPILE)
 	touch $@
 
 # The oldest and the newest torch, as conda-forge's CPU builds. This needs micromamba.
