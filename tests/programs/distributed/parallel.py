@@ -46,6 +46,11 @@ def train(strategy):
         optimizer.step()
     calls = dist.group.WORLD._get_sequence_number_for_group()
     sys.stdout.write(f"rank {dist.get_rank()}: loss {loss.item()!r}, {calls} collectives\n")
+
+
+def finish():
+    """Call it once the model is gone. DDP that outlives its group may deadlock as it frees it:
+    it holds the GIL and joins a thread of gloo that needs the GIL."""
     dist.barrier()
     dist.destroy_process_group()
 
@@ -53,3 +58,4 @@ def train(strategy):
 if __name__ == "__main__":
     dist.init_process_group("gloo")
     train(sys.argv[1])
+    finish()

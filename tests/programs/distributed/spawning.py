@@ -5,12 +5,13 @@ from pathlib import Path
 
 import torch.distributed as dist
 import torch.multiprocessing as mp
-from parallel import train
+from parallel import finish, train
 
 
 def work(rank, store):
     dist.init_process_group("gloo", store, rank=rank, world_size=2)
     train("ddp")
+    finish()
 
 
 if __name__ == "__main__":
