@@ -28,25 +28,28 @@ def names_a_cause(case, stderr):
 
 def judge_bug(case):
     with tempfile.TemporaryDirectory() as folder:
-        watched = harness.watched(folder, case.source("bug.py"))
+        case.lay_out("bug.py", folder)
+        watched = harness.watched(folder)
         Path(folder, "anomaly.py").write_text(ANOMALY)
         runs = [harness.plain(script, cwd=folder) for script in ("train.py", "anomaly.py")]
     return *(names_a_cause(case, run.stderr) for run in runs), case.is_explained_by(watched)
 
 
-def is_accused(source):
+def is_accused(case):
     with tempfile.TemporaryDirectory() as folder:
-        return bool(harness.watched(folder, source).alarms)
+        case.lay_out("fixed.py" if case.labels.get("cause") else "ok.py", folder)
+        return bool(harness.watched(folder).alarms)
 
 
 def main():
     print("| Set | Bugs | Traceback | detect_anomaly | gradsan run |")
     with ThreadPoolExecutor(2) as pool:
         for root in (harness.CASES, harness.FURTHER):
-            correct = [case.source("ok.py") for case in cases("correct", root)]
-            for kind in ("crash", "silent"):
-                bugs = cases(kind, root)
-                correct += [case.source("fixed.py") for case in bugs]
+            correct = [case for kind in ("correct", "quiet", "alike") for case in cases(kind, root)]
+            for kind in ("crash", "silent", "outcome"):
+                if not (bugs := cases(kind, root)):
+                    continue
+                correct += bugs
                 counts = map(sum, zip(*pool.map(judge_bug, bugs), strict=True))
                 print(f"| {root.name}/{kind} | {len(bugs)} |", " | ".join(map(str, counts)), "|")
             accused = sum(pool.map(is_accused, correct))
