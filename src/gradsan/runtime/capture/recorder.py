@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -40,6 +40,7 @@ _CARRIERS = {
 }
 _EXITS = operations.ESCAPES | operations.CONVERSIONS | {"data"}
 _WRITES_KEPT = 8
+_NEARBY = 64  # Frames. A module within another takes three.
 
 # A tensor argument, its storage, and its version before the call.
 Operand = tuple[Tensor, StorageRecord, int]
@@ -102,12 +103,11 @@ class Recorder:
         return op, operands
 
     def _checkpoint_around(self, frame: FrameType | None) -> Checkpoint | None:
-        while frame is not None and frame.f_code.co_qualname != internals.CHECKPOINT_FORWARD:
-            frame = frame.f_back
-        if frame is None:
-            return None
-        needs = getattr(variables(frame).get("ctx"), "needs_input_grad", (True,))
-        return Checkpoint(self.sites.capture(frame)[0], any(needs))
+        for caller in _nearby(frame):
+            if caller.f_code.co_qualname == internals.CHECKPOINT_FORWARD:
+                needs = getattr(variables(caller).get("ctx"), "needs_input_grad", (True,))
+                return Checkpoint(self.sites.capture(caller)[0], any(needs))
+        return None
 
     def _note_input(self, op: Op, tensor: Tensor, block: StorageRecord, inputs: list[int]) -> None:
         log, requires_grad = self.log, tensor.requires_grad
@@ -417,10 +417,18 @@ class Recorder:
 
 def _note_running(op: Op, frame: FrameType | None) -> None:
     new = [leaf for leaf in op.leaves if not leaf.ran]
-    while new and frame and frame.f_code.co_name not in ("forward", internals.MODULE_CALL):
+    if new and any(f.f_code.co_name in ("forward", internals.MODULE_CALL) for f in _nearby(frame)):
+        for leaf in new:
+            leaf.ran = op.site
+
+
+def _nearby(frame: FrameType | None) -> Iterator[FrameType]:
+    """It and its nearest callers. Reading all of a deep recursion at each call is quadratic."""
+    for _ in range(_NEARBY):
+        if frame is None:
+            return
+        yield frame
         frame = frame.f_back
-    for leaf in new:
-        leaf.ran = op.site if frame else None
 
 
 _SPECIAL: dict[str, Special] = {
