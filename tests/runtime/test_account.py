@@ -188,6 +188,19 @@ def test_a_model_that_never_ran_is_left_out_and_a_copy_that_ran_is_not(tmp_path)
     assert states(result) == USUAL | frozen
 
 
+@pytest.mark.parametrize("then", ["", ".requires_grad_(False)"])
+@pytest.mark.parametrize("optimizer", ["del optimizer", ""])
+def test_a_checkpoint_loaded_for_a_test_does_not_hide_the_training(then, optimizer, tmp_path):
+    source = MODEL + LOOP.format(options="", before="", steps=40, step=STEP)
+    source += f"torch.save(model, 'best.pt')\n{optimizer}\n"
+    source += f"model = torch.load('best.pt', weights_only=False){then}\nloss_of(model).item()\n"
+    result = harness.watched(tmp_path, source)
+    found = {p["name"]: p["state"] for p in result.report["parameters"]}
+    trained = "model" if optimizer else "model#2"
+    assert found.items() >= {(name.replace("model", trained), s) for name, s in USUAL.items()}
+    assert result.alarms == []
+
+
 def test_the_steps_that_are_asked_for_are_recorded(tmp_path):
     spy = "from gradsan.drivers.watching.session import current; attention = current().monitor.attention"
     source = loop(before=spy, steps=400, step=f"print(int(attention.awake), end=''); {STEP}")

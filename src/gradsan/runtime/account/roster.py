@@ -163,7 +163,9 @@ class Roster:
                 leaf = self._evidence.leaf(tensor)
                 name = naming.name_of(best[key]) if key in best else ""
                 if not name or ".param_groups" in name:
-                    name = naming.made_at(leaf.site if leaf else None)
+                    orphan = self._moved.get(key)  # Its module is gone, but not its optimizer.
+                    known = orphan and orphan.leaf is leaf and orphan.name
+                    name = known or naming.made_at(leaf.site if leaf else None)
                 self._open(tensor, name, Model(is_module=False), names)
 
     def _enrol_model(self, parts: list[tuple[nn.Module, str]], names: set[str]) -> None:

@@ -170,7 +170,7 @@ class Accounts:
 
     def close(self, account: ParameterAccount) -> None:
         if account.model.is_used:
-            self._closed[account.name] = account
+            _succeed(self._closed, account)
 
     def give_up(self) -> None:
         """What is no longer kept up is not known."""
@@ -181,5 +181,15 @@ class Accounts:
         """Those of the models in use. Of several that had one name in turn, the last."""
         live = list(self.live.values())
         used = {model for model in {account.model for account in live} if model.is_used}
-        named = self._closed | {a.name: a for a in live if a.model in used}
+        named = dict(self._closed)
+        for account in live:
+            if account.model in used:
+                _succeed(named, account)
         return list(named.values())
+
+
+def _succeed(named: dict[str, ParameterAccount], account: ParameterAccount) -> None:
+    """A checkpoint that is loaded only to be evaluated does not replace the model that made it."""
+    trains = account.optimizer or account.fed or account.state not in ("unknown", "frozen")
+    if trains or account.name not in named:
+        named[account.name] = account
