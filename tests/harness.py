@@ -19,6 +19,8 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 FURTHER = ROOT / "tests" / "further"
@@ -127,6 +129,8 @@ def _start_server(context):
 def _child(command, cwd, environment, outputs):
     os.chdir(cwd)
     os.environ.update(environment)
+    # Or a program that sets no seed would pass on some runs only.
+    torch.default_generator.manual_seed(int(environment.get("RANK", 0)))
     multiprocessing.set_start_method(None, force=True)
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)

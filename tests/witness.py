@@ -68,7 +68,8 @@ def listing(owner, name, instances):
 
 
 def run_backward(*args, **kwargs):
-    if torch._C._current_graph_task_id() == -1 and not torch.compiler.is_compiling():
+    # In torch 2.6, `is_compiling()` is false while the compiler traces a backward.
+    if torch._C._current_graph_task_id() == -1 and not torch._guards.TracingContext.try_get():
         held = [p for each in optimizers for group in each.param_groups for p in group["params"]]
         for tensor in (*held, *(p for module in modules for p in module.parameters(False))):
             if not nn.parameter.is_lazy(tensor):
