@@ -162,7 +162,7 @@ class ParameterAccount:
 class Accounts:
     def __init__(self) -> None:
         self.live: dict[int, ParameterAccount] = {}  # By the id of the tensor.
-        self._closed: dict[str, ParameterAccount] = {}  # The last of each name.
+        self._closed: dict[str, ParameterAccount] = {}  # By name.
 
     def of(self, leaf: Leaf) -> ParameterAccount | None:
         account = self.live.get(leaf.key)
@@ -178,7 +178,7 @@ class Accounts:
             account.evidence = Sighting(0, "unknown", Obstacle.FAULT)
 
     def all(self) -> list[ParameterAccount]:
-        """Those of the models in use. Of several that had one name in turn, the last."""
+        """Those of the models in use. Of several that had one name in turn, only one."""
         live = list(self.live.values())
         used = {model for model in {account.model for account in live} if model.is_used}
         named = dict(self._closed)
