@@ -107,6 +107,42 @@ def test_a_bug_of_every_rank_is_printed_once_and_merged(job, torchrun, strategy)
 
 
 @ranked
+def test_the_older_launcher_gives_the_script_its_local_rank(job, port):
+    (job / "launch.py").write_text("from torch.distributed.launch import main\nmain()\n")
+    (job / "show.py").write_text("import sys\nsys.stdout.write(f'{sys.argv[1:]}\\n')\n")
+    options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    result = plain("launch.py", *options, *WATCH, "show.py", "--rate", "3", cwd=job)
+    assert sorted(result.stdout.splitlines()) == [
+        str([f"--local-rank={rank}", "--rate", "3"]) for rank in (0, 1)
+    ], result.stderr
+    assert list(reports(job)) == ["found.rank0.json", "found.rank1.json"]
+
+
+@pytest.mark.parametrize("program", [["show.py"], ["-m", "show"]], ids=" ".join)
+def test_local_rank_in_its_earlier_spelling(tmp_path, program):
+    (tmp_path / "show.py").write_text("import sys\nprint(*sys.argv[1:])\n")
+    result = gradsan("--local_rank=1", "run", "--health", *program, "fast", cwd=tmp_path)
+    assert result.stdout == "--local_rank=1 fast\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "name"),
+    [
+        ("PROCID=0", "found.json"),
+        ("PROCID=0 STEP_ID=0 STEP_NUM_TASKS=1", "found.json"),
+        ("PROCID=0 STEP_ID=0 STEP_NUM_TASKS=4", "found.rank0.json"),
+        ("PROCID=0 STEP_ID=0", "found.rank0.json"),
+        ("PROCID=2 STEP_ID=0 STEP_NUM_TASKS=4", "found.rank2.json"),
+    ],
+    ids=["batch script", "step of one", "first task", "first task of no count", "third task"],
+)
+def test_under_slurm_only_one_of_several_tasks_has_a_rank(tmp_path, variables, name):
+    pairs = (f"SLURM_{each}".split("=") for each in f"JOB_ID=7 NTASKS=4 {variables}".split())
+    assert watched(tmp_path, "", env=dict(pairs)).returncode == 0
+    assert list(reports(tmp_path)) == [name]
+
+
+@ranked
 @pytest.mark.parametrize("strategy", [FSDP])
 def test_freed_shards_are_not_read_when_the_loss_is_nan(job, forked, strategy):
     plant(job / "parallel.py", "hidden * 2", "(hidden * 0).sqrt()")

@@ -18,10 +18,15 @@ _COMMANDS = {
     "report": "show, merge or convert saved reports",
     "explain": "explain a rule, a symptom, or an error message of PyTorch's",
 }
+_LOCAL_RANK = ("--local-rank=", "--local_rank=")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # `torch.distributed.launch` takes gradsan for the script, and puts this before its arguments.
+    from_launcher = []
+    if arguments[1:2] == ["run"] and arguments[0].startswith(_LOCAL_RANK):
+        from_launcher.append(arguments.pop(0))
     parser = argparse.ArgumentParser(
         prog="gradsan", description="A sanitizer for PyTorch's autograd.", allow_abbrev=False
     )
@@ -32,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if name in arguments[:1]:
             module = importlib.import_module(f"gradsan.cli.{name}")
             module.configure(command)
-            command.set_defaults(execute=module.execute)
+            command.set_defaults(execute=module.execute, from_launcher=from_launcher)
     options = parser.parse_args(arguments)
     try:
         return int(options.execute(options))

@@ -64,7 +64,7 @@ def _program(options: argparse.Namespace) -> Program:
         del words[0]
     if not words:
         raise GradsanError("name the script to run, or a module after -m")
-    return Program(words[0], options.module is not None, words[1:])
+    return Program(words[0], options.module is not None, [*options.from_launcher, *words[1:]])
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -83,6 +83,12 @@ def _package_folders(name: str) -> list[str]:
     return [_folder(os.path.join(top, *inner))[:-1] for top in spec.submodule_search_locations]
 
 
+def installed_folders(listed: Iterable[str]) -> tuple[str, ...]:
+    """On Windows `site` also lists each environment's top folder, where a project may lie."""
+    tops = set(map(_folder, site.PREFIXES))
+    return tuple(folder for folder in map(_folder, listed) if folder not in tops)
+
+
 def is_installed(package: str) -> bool:
     return bool(_package_folders(package))
 
@@ -104,8 +110,9 @@ class Texts:
         self._torch = tuple(map(_folder, [ours, *_package_folders("torch")]))
         paths = sysconfig.get_paths()
         self._standard = _folder(paths["stdlib"]), _folder(os.path.dirname(os.__file__))
-        installed = [*site.getsitepackages(), site.getusersitepackages(), paths["scripts"]]
-        self._installed = tuple(map(_folder, installed))
+        self._installed = installed_folders(
+            [*site.getsitepackages(), site.getusersitepackages(), paths["scripts"]]
+        )
 
     def owner(self, filename: str) -> Owner:
         owner = self.owners.get(filename)

@@ -26,11 +26,24 @@ def current_rank() -> int | None:
     with contextlib.suppress(AttributeError):  # It is still being imported, or not built.
         if distributed and distributed.is_initialized() and distributed.get_world_size() > 1:
             return int(distributed.get_rank())
-    for rank, count in (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_NTASKS")):
-        several = os.environ.get(count, "1") != "1" or "TORCHELASTIC_RUN_ID" in os.environ
-        if several and os.environ.get(rank, "").isdigit():
-            return int(os.environ[rank])
-    return None
+    several = os.environ.get("WORLD_SIZE", "1") != "1" or "TORCHELASTIC_RUN_ID" in os.environ
+    if several and (rank := _number("RANK")) is not None:
+        return rank
+    return _slurm_rank()
+
+
+def _slurm_rank() -> int | None:
+    """A batch script is task 0 of all that it reserved, though it runs alone. Only the tasks that
+    `srun` starts belong to a step."""
+    rank, tasks = _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS")
+    if tasks is None and "SLURM_STEP_ID" in os.environ:
+        tasks = _number("SLURM_NTASKS")
+    return rank if rank or (tasks or 1) > 1 else None
+
+
+def _number(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
 
 
 class Floor:
