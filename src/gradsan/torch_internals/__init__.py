@@ -1,4 +1,4 @@
-"""The only file that touches private names of torch.
+"""The only package that touches private names of torch.
 
 A name that this torch lacks does not fail at import. Using it raises `Unsupported`, which the
 monitor turns into one message, switching off only the check that needed it.
