@@ -6,27 +6,31 @@ leaks that pile up in a plain run.
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import heapq
 import itertools
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from enum import IntEnum
+from types import FrameType
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from gradsan import torch_internals as internals
 from gradsan.runtime.facts.variables import variables
+from gradsan.runtime.queries import contents
 from gradsan.source.sites import Sites
-from gradsan.source.texts import Owner
 
-_MOST_OBJECTS = 100_000
+_MOST_WORK = 400_000  # Objects opened, and the items and attributes read in them.
+_MOST_WORK_ON_DATA = 5000
+_SAMPLE_WORK = 400
+_SMALL_CROWD = 64
+_FEW = 8  # Items. Within a large crowd, so short a container shares the verdict on its holder.
+_SAMPLED = 2  # Items at each end.
+_FIELDS = 64
 _ENDS = 500  # Of a long container, this many items at each end.
-_ATOMS = (str, bytes, int, float, bool, complex, type(None), range)
 _HISTORY = ("_", "__", "___", "Out", "_oh")  # IPython's names for old results.
 Scope = tuple[FrameType | None, dict[str, Any]]
 
@@ -87,88 +91,104 @@ def in_main(sites: Sites) -> Iterator[Holding]:
 
 
 def _search(sites: Sites, scopes: Iterable[Scope]) -> Iterator[Holding]:
-    waiting: deque[Holding] = deque()
-    for frame, scope in scopes:
-        names = [name for name in scope if isinstance(name, str) and name.isidentifier()]
-        waiting += [
-            Holding(scope[name], None, name, frame)
-            for name in names
-            if not name.startswith("__") and name not in _HISTORY
+    return _Search(sites).from_variables(
+        Holding(value, None, name, frame)
+        for frame, scope in scopes
+        for name, value in list(scope.items())
+        if isinstance(name, str) and name.isidentifier()
+        if not name.startswith("__") and name not in _HISTORY
+    )
+
+
+class _Turn(IntEnum):
+    FIRST = 0
+    DATA = 1
+    LAST = 2  # An optimizer's way to a tensor is never the user's name for it.
+
+
+class _Search:
+    """Breadth first, but so that a dataset cannot use up the search.
+
+    An object's *crowd* is the product of the lengths of the containers on the way to it. Large
+    crowds wait for smaller ones. One whose sample shows nothing of autograd's is data: it waits for
+    all the rest, and then gets a small allowance.
+    """
+
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._seen: set[int] = set()
+        self._waiting: list[tuple[_Turn, int, int, Holding, int]] = []  # A heap, of those to open.
+        self._order = itertools.count()
+        self._turn = _Turn.FIRST
+        self._work: Counter[_Turn] = Counter()
+
+    def from_variables(self, variables: Iterable[Holding]) -> Iterator[Holding]:
+        yield from self._meet(variables, 1)
+        while self._waiting and self._work.total() < _MOST_WORK:
+            self._turn, _, _, holding, crowd = heapq.heappop(self._waiting)
+            if not self._is_spent():
+                inside = self._open(holding.value, _ENDS)
+                yield from self._meet((Holding(x, holding, step) for step, x in inside), crowd)
+
+    def _is_spent(self) -> bool:
+        return self._turn is _Turn.DATA and self._work[_Turn.DATA] >= _MOST_WORK_ON_DATA
+
+    def _meet(self, holdings: Iterable[Holding], crowd: int) -> Iterator[Holding]:
+        for holding in holdings:
+            value = holding.value
+            if issubclass(type(value), Tensor):
+                yield holding
+            elif id(value) not in self._seen:
+                yield holding
+                length = _breadth(holding)
+                turn = _Turn.DATA if self._turn is _Turn.DATA else _Turn.FIRST
+                within = min(crowd * length, sys.maxsize)
+                if issubclass(type(value), Optimizer):
+                    turn = _Turn.LAST
+                elif within > _SMALL_CROWD and (length > _FEW or crowd <= _SMALL_CROWD):
+                    turn = _Turn.DATA if self._is_spent() or self._is_data(value) else _Turn.FIRST
+                self._seen.add(id(value))
+                place = turn, max(within, _SMALL_CROWD), next(self._order)
+                heapq.heappush(self._waiting, (*place, holding, within))
+
+    def _open(self, value: object, ends: int) -> list[tuple[str, Any]]:
+        try:
+            inside = [*contents.items(value, ends), *contents.parts(value, self._sites)]
+        except RuntimeError:  # Another thread changed the container.
+            return []
+        self._work[self._turn] += 1 + len(inside)
+        return [
+            (step, item)
+            for step, item in inside
+            if not issubclass(type(item), contents.ATOMS) and not contents.is_empty(item)
         ]
-    seen: set[int] = set()
-    last: deque[Holding] = (
-        deque()
-    )  # An optimizer's way to a tensor is never the user's name for it.
-    for _ in range(_MOST_OBJECTS):
-        if not waiting and not last:
-            return
-        holding = (waiting or last).popleft()
-        if issubclass(type(holding.value), Tensor):
-            yield holding
-        elif id(holding.value) not in seen:
-            seen.add(id(holding.value))
-            yield holding
-            queue = last if issubclass(type(holding.value), Optimizer) else waiting
-            with contextlib.suppress(RuntimeError):  # Another thread changed the container.
-                queue += [
-                    Holding(child, holding, step)
-                    for step, child in _children(holding.value, sites)
-                    if not issubclass(type(child), _ATOMS)
-                ]
+
+    def _is_data(self, container: object) -> bool:
+        waiting, tried = deque([container]), {id(container)}
+        limit = self._work[self._turn] + _SAMPLE_WORK
+        while waiting and self._work[self._turn] < limit:
+            value = waiting.popleft()
+            # The fields of a record differ, and the items of a collection are alike.
+            record = issubclass(type(value), (dict, tuple)) and contents.length(value) <= _FIELDS
+            for _, item in self._open(value, _FIELDS if record else _SAMPLED):
+                if id(item) in tried or id(item) in self._seen:
+                    continue
+                kind = type(item)
+                if issubclass(kind, (nn.Module, nn.Parameter, Optimizer)):
+                    return False
+                if not issubclass(kind, Tensor):
+                    tried.add(id(item))
+                    waiting.append(item)
+                elif item.requires_grad:
+                    return False
+        return True
 
 
-def _ends(items: Iterable[Any], count: int) -> Iterator[tuple[int, Any]]:
-    numbered = enumerate(items)
-    yield from itertools.islice(numbered, _ENDS)
-    yield from itertools.islice(numbered, max(0, count - 2 * _ENDS), None)
-
-
-def _children(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
-    kind = type(value)
-    if issubclass(kind, dict):
-        for _, (key, item) in _ends(dict.items(value), dict.__len__(value)):
-            yield f"[{key!r}]" if type(key) in (str, int) else "[...]", item
-    for base in (list, tuple, deque, set):
-        if issubclass(kind, base):
-            container: Any = base
-            for index, item in _ends(container.__iter__(value), container.__len__(value)):
-                yield f"[{index}]", item
-    yield from _parts(value, sites)
-
-
-def _parts(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
-    kind = type(value)
-    if kind is MethodType:
-        yield ".__self__", value.__self__
-    elif kind is functools.partial:
-        yield from ((".args", value.args), (".keywords", value.keywords), (".func", value.func))
-    elif kind is FunctionType:
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # An empty cell.
-                yield f".<closure>.{name}", cell.cell_contents
-        yield ".__defaults__", value.__defaults__
-    elif issubclass(kind, nn.Module):
-        yield from ((f".{name}", item) for name, item in internals.members(value))
-    elif not kind.__module__.startswith(("gradsan", "IPython", "ipykernel", "_pytest", "logging")):
-        yield from ((f".{name}", item) for name, item in _attributes(value, sites))
-
-
-def _attributes(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
-    kind = type(value)
-    if issubclass(kind, (ModuleType, type)):
-        module = value if issubclass(kind, ModuleType) else sys.modules.get(value.__module__)
-        path = object.__getattribute__(module, "__dict__").get("__file__") if module else None
-        if not isinstance(path, str) or sites.texts.owner(path) is not Owner.USER:
-            return
-    with contextlib.suppress(AttributeError, TypeError):
-        attributes = vars(value) if kind is type else object.__getattribute__(value, "__dict__")
-        yield from [item for item in attributes.items() if not str(item[0]).startswith("__")]
-    if "__slots__" not in vars(kind):
-        return
-    for name, slot in vars(kind).items():
-        if isinstance(slot, MemberDescriptorType):
-            with contextlib.suppress(AttributeError):
-                yield name, slot.__get__(value)
+def _breadth(holding: Holding) -> int:
+    """An object within one of its own class is taken for a branch of a tree."""
+    kind = type(holding.value)
+    branch = holding.holder and type(holding.holder.value) is kind and not is_member(holding)
+    return contents.length(holding.value) or (2 if branch else 1)
 
 
 def tensors(holdings: Iterable[Holding]) -> Iterator[Holding]:
