@@ -112,3 +112,23 @@ print(signal.getsignal(signal.SIGUSR1) is first, signal.getsignal(signal.SIGUSR2
     result = harness.plain("train.py", cwd=tmp_path)
     assert result.stdout.split() == ["first", "True", "0", "True", "first", "True", "True"]
     assert result.stderr.count("most recent call first") == 2
+
+
+def test_fast_timer_in_a_deep_recursion_does_not_nest_its_handlers(tmp_path):
+    source = """
+        import signal, sys, torch
+        sys.setrecursionlimit(2000)
+        ticks, w = [], torch.ones(2, requires_grad=True)
+        for number in signal.SIGALRM, signal.SIGPROF:
+            signal.signal(number, lambda *_: ticks.append(1))
+        def encode(depth):
+            return torch.tanh(encode(depth - 1) * w) if depth else w
+        signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+        signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
+        encode(1500).sum().backward()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        print(bool(ticks))
+    """
+    result = harness.watched(tmp_path, source, env=LENIENT)
+    assert (result.returncode, result.stdout) == (0, "True\n"), result.stderr[-2000:]

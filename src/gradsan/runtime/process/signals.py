@@ -30,48 +30,80 @@ _HOME = os.path.dirname(gradsan.__file__)
 _WORKING = ("runtime", "rules", os.path.join("drivers", "watching"), "torch_internals")
 _OURS = tuple(os.path.join(_HOME, part) for part in _WORKING)
 _LAUNCHING = os.path.join(_HOME, "runtime", "process", "")
+_REACH = 200  # Frames. What our code calls goes no deeper, and a program's recursion may.
 _PATIENCE = 1.0  # Seconds. A signal that is repeated after so long does not wait, in case we hang.
 
 waiting: dict[int, tuple[Handler, float]] = {}  # By signal, with the time of its arrival.
+_searching = False  # `deliver` is reading the stack, and will see to a signal that comes now.
 
 
 def _is_ours(frame: FrameType) -> bool:
     """Not so the frames through which the program's own work passes, and which may last."""
-    code, caller = frame.f_code, frame.f_back
+    code = frame.f_code
     if frame.f_globals is vars(contextlib):  # Torch takes our mode off, or puts it back.
+        caller = frame.f_back
         return caller is not None and caller.f_code.co_name == "handle_torch_function"
-    passing = code.co_name == RELAY or "__tracebackhide__" in code.co_varnames
-    path = code.co_filename
-    return path.startswith(_OURS) and not path.startswith(_LAUNCHING) and not passing
+    if not code.co_filename.startswith(_OURS) or code.co_filename.startswith(_LAUNCHING):
+        return False
+    return code.co_name != RELAY and "__tracebackhide__" not in code.co_varnames
 
 
-def deliver(frame: FrameType | None) -> None:
+def outermost_of_ours(frame: FrameType | None) -> FrameType | None:
+    """The frame in which the work of ours began that this one is a part of, if it is."""
+    ours, left = None, _REACH
+    while frame is not None and left:
+        ours, left = (frame, _REACH) if _is_ours(frame) else (ours, left - 1)
+        frame = frame.f_back
+    return ours
+
+
+def deliver(frame: FrameType | None, pending: bool = False) -> None:
     """Run the handlers that wait: now, or when the outermost of our frames on this stack ends."""
-    ours, outer = None, frame
-    while outer is not None:
-        ours, outer = outer if _is_ours(outer) else ours, outer.f_back
+    global _searching
+    if _searching:  # Or a timer that is faster than the search would nest searches without end.
+        return
+    try:
+        _searching = True
+        ours = outermost_of_ours(frame)
+        number = min(waiting, default=0)
+        due = waiting.pop(number, None) if ours is None else None
+    finally:
+        _searching = False
     if ours is not None:
-        if not isinstance(ours.f_trace, _Farewell):
+        # A frame within a pending call ends before that call does, which then delivers.
+        if not isinstance(ours.f_trace, _Farewell) and (pending or not _Delivery.under_way):
             ours.f_trace = _Farewell()
-    elif waiting:
-        number = min(waiting)
-        handler, _ = waiting.pop(number)
+    elif due:
         try:
-            handler(number, frame)
+            due[0](number, frame)
         finally:
             if waiting:
-                deliver_soon()
+                deliver(frame)
+
+
+def deliver_soon() -> None:
+    """When Python next looks for signals."""
+    if not _Delivery.under_way:
+        _ask_for_delivery()
 
 
 class _Delivery:
+    # No pending call may be asked for within one: under a tracer, Python 3.11 then waits for it
+    # for ever at the start of the next function.
+    under_way = False
+
     def __bool__(self) -> bool:
-        deliver(sys._getframe().f_back)
+        try:
+            _Delivery.under_way = True
+            deliver(sys._getframe().f_back, pending=True)
+        finally:
+            _Delivery.under_way = False
         return False
 
 
 # Python makes a pending call where it would run a handler, and raises its error there. The call
 # has to be to a C function, and this one runs `__bool__`.
-deliver_soon = functools.partial(
+_ask_for_delivery = functools.partial(
     ctypes.pythonapi.Py_AddPendingCall,
     ctypes.pythonapi.PyObject_IsTrue,
     ctypes.py_object(_Delivery()),
@@ -81,7 +113,7 @@ deliver_soon = functools.partial(
 class _Farewell:
     """Dies with the frame whose tracer it is. No Python runs then, so the call is made outside."""
 
-    __del__ = staticmethod(deliver_soon)
+    __del__ = staticmethod(_ask_for_delivery)
 
     def __call__(self, *event: object) -> None:
         """Tracing has nothing to tell it."""
