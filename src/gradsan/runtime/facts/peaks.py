@@ -11,13 +11,27 @@ from torch import Tensor
 
 from gradsan import torch_internals as internals
 
+_WHOLE = frozenset({torch.bool, torch.int64, torch.int32, torch.uint8})
+_USUAL = frozenset({torch.float32, torch.float64})
+
 
 def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
     """Those that may hold NaN or infinity: on the host it takes one sum to tell, and on a device
     it is not asked."""
-    return [
-        t for t in _readable(tensors) if not t.is_cpu or (t.sum() if t.dim() else t).item() * 0 != 0
-    ]
+    doubtful = []
+    for each in tensors:
+        if each is None or each.dtype in _WHOLE:
+            continue
+        if each.dtype in _USUAL and each.is_cpu and internals.has_values(each):  # Most calls.
+            if each.numel() == 1 and math.isfinite(each.item()):
+                continue
+            readable: Iterable[Tensor] = (each.detach() if each.requires_grad else each,)
+        else:
+            readable = _readable((each,))
+        for tensor in readable:
+            if not tensor.is_cpu or tensor.sum().item() * 0 != 0:
+                doubtful.append(tensor)
+    return doubtful
 
 
 def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
