@@ -1,6 +1,7 @@
 """The recorder sleeps while the program repeats itself, and wakes for anything new."""
 
 import re
+import sys
 
 import harness
 import pytest
@@ -121,3 +122,61 @@ def test_a_phase_that_ends_is_no_finding(thaw, severities, tmp_path):
     result = harness.watched(tmp_path, source)
     assert [finding["severity"] for finding in result.findings] == severities
     assert "note[cut-gradient]" in result.stderr  # Mentioned early, in case the job is long.
+
+
+LATE = """
+import torch
+body, head = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.001)
+def prepare(count):
+    return sum(n for n in range(count) if n >= 0)
+for step in range(160):
+    prepare(BUSY)
+    hidden = body(torch.ones(2)).tanh()
+    loss = head(hidden).square().sum()
+    LINE
+    loss.backward()
+    optimizer.step()
+"""
+CLEAR = "; optimizer.zero_grad()"
+
+
+@pytest.mark.parametrize(
+    ("line", "busy", "rule", "cause"),
+    [
+        ("hidden.add_(1) if step > 140 else None" + CLEAR, 0, "overwritten-value", 11),
+        ("hidden.add_(1) if step > 140 else None" + CLEAR, 3000, "overwritten-value", 11),
+        ("step < 140 and optimizer.zero_grad()", 0, "uncleared-grad", 12),
+    ],
+)
+def test_wakes_when_a_branch_first_goes_the_other_way(line, busy, rule, cause, tmp_path):
+    source = LATE.replace("LINE", line).replace("BUSY", str(busy))
+    result = harness.watched(tmp_path, source)
+    assert [(f["rule"], f["cause"]["line"]) for f in result.alarms] == [(rule, cause)]
+    untraced = any("busy Python code" in text for text in result.report["unobserved"])
+    assert untraced == (busy > 0 and sys.version_info < (3, 12))
+
+
+def test_plain_python_runs_untraced_and_training_after_it_is_watched(tmp_path):
+    source = """
+        import torch
+        from gradsan.runtime.capture.new_lines import gettrace
+        total = 0
+        for n in range(200_000):
+            total += n
+        print(gettrace() is None)
+        w = torch.ones(2, requires_grad=True)
+        for step in range(140):
+            y = w.exp()
+            if step == 139:
+                y.add_(1)
+            y.sum().backward()
+    """
+    result = harness.watched(tmp_path, source)
+    assert (result.stdout, [f["cause"]["line"] for f in result.alarms]) == ("True\n", [12])
+
+
+def test_sleeps_while_every_graph_has_another_size(tmp_path):
+    loop = LOOP.replace("w.grad = None", "w.data -= 0.001 * w.grad; w.grad = None")
+    result = harness.watched(tmp_path, loop + "print(sum(map(step, range(200, 300))))")
+    assert int(result.stdout) < 30

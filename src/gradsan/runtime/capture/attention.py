@@ -4,8 +4,10 @@ import threading
 from collections.abc import Callable
 
 from gradsan.runtime.capture.mode_stack import ModeStack
-from gradsan.runtime.capture.new_lines import NewLines
+from gradsan.runtime.capture.monitoring import Monitoring
+from gradsan.runtime.capture.new_lines import TRACES, NewLines
 from gradsan.runtime.capture.schedule import Schedule
+from gradsan.runtime.capture.tracing import Tracing
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.known import Facts
 
@@ -29,7 +31,7 @@ class Attention:
         self.lock = threading.RLock()
         self.schedule = Schedule(facts.wanted)
         self.modes = ModeStack(lambda: self.awake)
-        self.lines = NewLines(facts.sites, facts.lines, self.wake, self.fail)
+        self.lines: NewLines = (Tracing if TRACES else Monitoring)(facts, self.wake, self.fail)
 
     def start(self) -> None:
         self.running = True
@@ -61,6 +63,11 @@ class Attention:
         if not self.awake and self.schedule.new_models.grants(self.facts.steps.count):
             self.wake()
 
+    def wake_for_oddity(self, steady_for: int) -> None:
+        """A step is unlike those before it, of which so many in a row were nothing new."""
+        if not self.awake and self.schedule.grants_oddity(self.facts.steps.count, steady_for):
+            self.wake()
+
     def follow_schedule(self) -> None:
         self.set_awake(self.schedule.awake and self.running)
         self.modes.settle()
@@ -74,6 +81,7 @@ class Attention:
             if coverage.asleep:
                 coverage.miss(Gap.ASLEEP, self.facts.step)
             coverage.asleep = not awake
+            self.lines.renew(self.schedule.step_values)
 
     def interrupt(self) -> None:
         """Things may happen, or may have happened, out of sight."""

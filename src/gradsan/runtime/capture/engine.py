@@ -94,6 +94,7 @@ class Engine:
     ) -> BackwardRecord:
         facts = self._facts
         site = facts.sites.capture(frame)[0]
+        self._attention.lines.note_pass(frame)
         record = facts.steps.begin(site, bool(args[1]), kwargs.get("accumulate_grad", True))
         if site and not facts.uses.add_pass(site):
             facts.coverage.miss(Gap.TOO_LARGE, record.step)
@@ -148,8 +149,8 @@ class Engine:
         try:
             if isinstance(started, LiveBackward):
                 self._after_recorded(started, result)
-            elif self._facts.steps.is_novel and attention.schedule.may_wake_for_oddity():
-                attention.wake()
+            elif (steps := self._facts.steps).is_novel:
+                attention.wake_for_oddity(steps.steady_for)
             if look:
                 look(result)
             attention.follow_schedule()

@@ -112,7 +112,8 @@ class RecordingMode(TorchFunctionMode):
         try:
             with attention.lock, internals.unobserved():
                 self._recorder.after(op, operands, frame, args, result)
-            attention.schedule.operation(math.prod(op.shape))
+            sets_up = op.leaves and (op.in_place or op.name.endswith("="))
+            attention.schedule.operation(math.prod(op.shape), op.end == op.start and not sets_up)
             if not attention.schedule.awake:
                 attention.wants_next_pass = True
                 attention.set_awake(False)

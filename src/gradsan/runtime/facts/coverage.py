@@ -22,6 +22,7 @@ class Gap(Enum):
 
     # A loop repeats itself, so the recorded steps stand for these. A claim says that they do.
     ASLEEP = "the steps that were slept through", _NOTHING, False
+    UNTRACED = "new lines in busy Python code, too dear to trace before Python 3.12", _NOTHING, True
     COMPILED = "the inside of compiled code", _NOTHING, True
     COMPILED_BACKWARD = "the backward passes within compiled code", _ALL, False
     SHARDED = "the gradients of sharded parameters", ~Sight.GRAPHS, True

@@ -27,6 +27,8 @@ class Steps:
         self._count = self.passes = 0
         self._skims_left = 0
         self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
+        self.steady_for = 0  # How many passes lay between the last two novel ones.
+        self._last_novel = 0
         self._thread = _Thread()
         self._first_pass = 0  # Of this job.
         self._in_step: set[Site | None] = set()
@@ -74,6 +76,11 @@ class Steps:
                 self._log.passes.append(record)
 
     @property
+    def all_passes(self) -> int:
+        """With the skimmed ones. Unlike `count`, it may be read in the midst of anything."""
+        return self.passes + len(self._skimmed)
+
+    @property
     def count(self) -> int:
         self.catch_up()
         return self._count
@@ -94,6 +101,7 @@ class Steps:
             self._skims_left = max(0, min(self._skims_left, self._wanted.start - self._count - 2))
         self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
         if self.is_novel:
+            self.steady_for, self._last_novel = self.passes - self._last_novel, self.passes
             self._sizes.add((site, new_nodes))
             self._familiar[new_nodes] = None if new_nodes in self._familiar else record
         return record
