@@ -12,7 +12,7 @@ ENGINES = ["runtime", "static", "repair", "output"]
 DOORS = ["cli", "api", "ipython", "pytest_plugin", "__init__", "__main__"]
 ALLOWED = {
     **{name: BASE[: index + 1] for index, name in enumerate(BASE)},
-    "torch_internals": [],
+    "torch_internals": ["torch_internals"],
     "ops": ["ops", "errors"],
     **{name: [*BASE, name] for name in ENGINES},
     "rules": [*BASE, "rules"],

@@ -13,7 +13,7 @@ from gradsan.cli import main
 from gradsan.drivers.catalogue import load_settings
 from gradsan.errors import GradsanError
 from gradsan.findings import model
-from gradsan.findings.model import Finding, Fix, Location, Memory, Report
+from gradsan.findings.model import DeviceMemory, Finding, Fix, Location, Memory, Report
 from gradsan.findings.report import load, merge, to_json
 from gradsan.findings.settings import Settings, comment_suppresses
 from gradsan.output import terminal
@@ -139,6 +139,21 @@ def test_merge_keeps_one_finding_a_cause_with_all_its_ranks():
     merged = merge([first, second])
     assert merged == Report((both, elsewhere, note), "a.py", 9, 3, ("x", "y"), large, (0, 2))
     assert merge([merged, first, second]) == merged
+
+
+def test_merge_keeps_each_device_when_it_ran_out_or_else_at_its_fullest(command, tmp_path):
+    moments = [("after-update", 9), ("after-update", 7), ("out-of-memory", 5), ("forward", 8)]
+    for rank, (moment, count) in enumerate(moments):
+        kinds = {"weights": count, "a new kind\x1b": 1}
+        device = DeviceMemory(f"cuda:{rank % 2}", 3, moment, kinds, rank=rank)
+        report = Report(memory=Memory(rank, 1, (), (), (device,)), ranks=(rank,))
+        (tmp_path / f"{rank}.json").write_text(to_json(report))
+    shown = command(*(f"{rank}.json" for rank in range(4))).stdout
+    assert [line for line in shown.splitlines() if line.startswith("cuda")] == [
+        "cuda:1 of rank 3 held 9 B at its fullest, after step 3",
+        "cuda:0 of rank 2 held 6 B when memory ran out, after step 3",
+    ]
+    assert "a new kind\\x1b" in shown
 
 
 def test_merge_tells_notebook_cells_apart():

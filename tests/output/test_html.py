@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from gradsan.findings.model import (
+    DeviceMemory,
     Finding,
     Fix,
     Graph,
@@ -21,6 +22,7 @@ from gradsan.findings.model import (
     MemoryItem,
     MemoryRow,
     MemorySample,
+    MemoryShare,
     Parameter,
     Report,
     Term,
@@ -85,7 +87,10 @@ def full_of(text, count):
     finding = dataclasses.replace(finding, graph=Graph(groups, edges))
     items = (MemoryItem("saved", text, text, 1000),) * count
     rows = tuple(MemoryRow(place, items) for place in places)
-    memory = Memory(1000, 1, rows, tuple(MemorySample(i, i) for i in range(count)))
+    kinds = {"kept": 1000, **{f"{text}{i}": 1 for i in range(count)}}
+    shares = tuple(MemoryShare(f"{text}{i}.{text}", kinds) for i in range(count))
+    devices = tuple(DeviceMemory(f"{text}{i}", 1, text, kinds, shares, shares) for i in range(12))
+    memory = Memory(1000, 1, rows, tuple(MemorySample(i, i) for i in range(count)), devices)
     names = tuple(f"{text}.{text}{i}" for i in range(count))
     history = tuple(Look(i, i, i) for i in range(count))
     parameters = tuple(
@@ -204,6 +209,19 @@ def test_memory_is_shown_over_the_steps_and_by_line(visit):
     assert 150 * (1 - from_top) == pytest.approx(118, abs=1)
 
 
+def test_device_is_shown_by_kind_and_by_module(visit):
+    blocks = [MemoryShare(f"net.blocks.{i}.mlp", {"activations": 10**6}) for i in range(6)]
+    modules = (*blocks, MemoryShare("net.head", {"weights": 10**6}))
+    kinds = {"weights": 10**6, "activations": 6 * 10**6, "rest": 3 * 10**6}
+    device = DeviceMemory("cuda:0", 4, "out-of-memory", kinds, modules, (), *[10**7] * 3)
+    card = visit(to_html(Report(memory=Memory(0, 0, (), (), (device,))))).locator(".device")
+    expect(card.locator("h2")).to_have_text("cuda:0 held 10.0 MB when memory ran out, after step 4")
+    widths = [part.bounding_box()["width"] for part in card.locator("> .bar i").all()]
+    assert [width / widths[0] for width in widths] == pytest.approx([1, 6, 3], abs=0.01)
+    expect(card.locator("th[scope=row]")).to_have_text(["net", "blocks.{0-5}.mlp", "head"])
+    expect(card.locator("td b")).to_have_text(["7.0 MB", "6.0 MB", "1.0 MB"])
+
+
 def test_thinned_timeline_keeps_a_spike(visit):
     timeline = tuple(MemorySample(i, 9000 if i == 75_003 else 10) for i in range(100_000))
     page = visit(to_html(Report(memory=Memory(9000, 75_003, (), timeline))))
@@ -224,9 +242,12 @@ def test_markup_in_the_source_stays_text(visit, render):
         ".detail pre",
         ".added",
         ".memory summary",
+        ".device h2",
+        ".device code",
+        ".device th[scope=row]",
     ):
         expect(page.locator(selector).first).to_contain_text(shown)
-    for selector in (".closing", ".unobserved", "summary .module", ".reason", "table"):
+    for selector in (".closing", ".unobserved", "summary .module", ".reason", ".terms table"):
         expect(page.locator(selector).first).to_contain_text(shown)
     expect(page.locator("em")).to_have_count(0)
     expect(page.locator("script")).to_have_count(1)

@@ -28,7 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ),
     )
     parser.add_argument(
-        "--memory", action="store_true", help="show which lines hold autograd's memory at the peak"
+        "--memory",
+        action="store_true",
+        help="show what fills each device, by kind, module and line",
     )
     parser.add_argument(
         "--record",

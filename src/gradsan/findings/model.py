@@ -13,6 +13,7 @@ State = Literal[
 ]
 # Where ranks differ, as their shards may, the earlier one stands.
 STATES: tuple[State, ...] = get_args(State)
+OUT_OF_MEMORY = "out-of-memory"  # A moment at which a device's memory was counted.
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,46 @@ class MemorySample:
 
 
 @dataclass(frozen=True)
+class MemoryShare:
+    """What one module or one holder has on a device."""
+
+    name: str
+    bytes: dict[str, int]  # By kind.
+
+    @property
+    def total(self) -> int:
+        return sum(self.bytes.values())
+
+
+@dataclass(frozen=True)
+class DeviceMemory:
+    """All that one device held at one moment. The allocator's figures are None if it has none."""
+
+    device: str
+    step: int
+    moment: str
+    bytes: dict[str, int]  # By kind: "weights", "gradients", "optimizer", ...
+    modules: tuple[MemoryShare, ...] = ()  # Each without the modules in it.
+    holders: tuple[MemoryShare, ...] = ()
+    allocated_bytes: int | None = None
+    reserved_bytes: int | None = None
+    peak_allocated_bytes: int | None = None
+    rank: int | None = None
+
+    @property
+    def total(self) -> int:
+        return sum(self.bytes.values())
+
+
+def fullest(devices: Iterable[DeviceMemory]) -> tuple[DeviceMemory, ...]:
+    """One moment for each device: that at which memory ran out, or else the fullest."""
+    best: dict[str, DeviceMemory] = {}
+    for each in sorted(devices, key=lambda each: (each.moment != OUT_OF_MEMORY, -each.total)):
+        best.setdefault(each.device, each)
+    return tuple(best.values())
+
+
+@dataclass(frozen=True)
 class Memory:
     """What autograd held at the peak, largest line first, and the total over the steps."""
 
@@ -165,6 +206,7 @@ class Memory:
     peak_step: int
     rows: tuple[MemoryRow, ...]
     timeline: tuple[MemorySample, ...] = ()
+    devices: tuple[DeviceMemory, ...] = ()  # All that each held, autograd's or not.
 
 
 @dataclass(frozen=True)

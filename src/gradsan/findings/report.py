@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gradsan.errors import GradsanError
-from gradsan.findings.model import STATES, Finding, Parameter, Report, Term, in_reading_order
+from gradsan.findings.model import (
+    STATES,
+    Finding,
+    Memory,
+    Parameter,
+    Report,
+    Term,
+    fullest,
+    in_reading_order,
+)
 
 FORMAT_VERSION = 1
 
@@ -82,7 +91,6 @@ def merge(reports: Sequence[Report]) -> Report:
         first = merged.setdefault(finding.key, finding)
         ranks = tuple(sorted({*first.ranks, *finding.ranks}))
         merged[finding.key] = dataclasses.replace(first, ranks=ranks)
-    memories = [report.memory for report in reports if report.memory]
     longest = max(reports, key=lambda report: report.steps)
     stepped = [r.optimizer_steps for r in reports if r.optimizer_steps is not None]
     return Report(
@@ -91,7 +99,7 @@ def merge(reports: Sequence[Report]) -> Report:
         steps=longest.steps,
         recorded_steps=longest.recorded_steps,
         unobserved=tuple(dict.fromkeys(text for r in reports for text in r.unobserved)),
-        memory=max(memories, key=lambda memory: memory.peak_bytes, default=None),
+        memory=_merged_memory(reports),
         ranks=tuple(sorted({rank for report in reports for rank in report.ranks})),
         complete=all(report.complete for report in reports),
         parameters=_merged_parameters(reports),
@@ -99,6 +107,13 @@ def merge(reports: Sequence[Report]) -> Report:
         optimizer_steps=max(stepped, default=None),
         checked=tuple(dict.fromkeys(rule for report in reports for rule in report.checked)),
     )
+
+
+def _merged_memory(reports: Sequence[Report]) -> Memory | None:
+    memories = [report.memory for report in reports if report.memory]
+    devices = fullest(device for memory in memories for device in memory.devices)
+    highest = max(memories, key=lambda memory: memory.peak_bytes, default=None)
+    return highest and dataclasses.replace(highest, devices=devices)
 
 
 def _merged_parameters(reports: Sequence[Report]) -> tuple[Parameter, ...]:

@@ -9,6 +9,7 @@ from typing import TextIO
 
 from gradsan.findings.model import Finding, Location, Memory, Report
 from gradsan.findings.words import PARTIAL, counted, size, spans
+from gradsan.output import devices
 from gradsan.output.outcome import Asker, established, question
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "strong": "1"}
@@ -130,8 +131,27 @@ def render_summary(report: Report, asker: Asker | None = "shell") -> str:
 
 
 def render_memory(memory: Memory) -> str:
+    tables = ("\n".join(_device(table)) for table in devices.tables(memory.devices))
+    return "\n\n".join([*tables, _by_line(memory)])
+
+
+def _device(table: devices.Table) -> Iterator[str]:
+    yield plain(table.heading)
+    for row in table.kinds:
+        label = ": ".join(filter(None, [row.label, row.holders]))[:_LONGEST_LINE]
+        yield f"{size(row.bytes):>10} {row.percent:3.0f}%  {plain(label)}"
+    yield table.allocator
+    if table.modules:
+        yield f"\n{'in all':>10}{''.join(f'{kind:>12}' for kind in table.columns)}  module"
+    for module in table.modules:
+        cells = (size(module.bytes[kind]) if module.bytes[kind] else "-" for kind in table.columns)
+        name = "  " * module.depth + plain(module.name[:_LONGEST_LINE])
+        yield f"{size(module.total):>10}{''.join(f'{cell:>12}' for cell in cells)}  {name}"
+
+
+def _by_line(memory: Memory) -> str:
     lines = [f"autograd held {size(memory.peak_bytes)} at the peak, in step {memory.peak_step}"]
-    devices = {item.device for row in memory.rows for item in row.items}
+    places = {item.device for row in memory.rows for item in row.items}
     large = [row for row in memory.rows[:_MEMORY_ROWS] if row.bytes * 200 >= memory.peak_bytes]
     for row in large:
         place = row.location
@@ -141,7 +161,7 @@ def render_memory(memory: Memory) -> str:
         for item in items:
             what = {"saved": "saved by", "leaf": "leaf", "gradient": "gradient of"}[item.kind]
             times = f", {item.count} storages" if item.count > 1 else ""
-            device = f" on {item.device}" if len(devices) > 1 else ""
+            device = f" on {item.device}" if len(places) > 1 else ""
             lines.append(plain(f"{size(item.bytes):>20}  {what} {item.what}{times}{device}"))
         if rest := row.items[len(items) :]:
             lines.append(f"{size(sum(item.bytes for item in rest)):>20}  {len(rest)} more")

@@ -47,7 +47,12 @@ SYMPTOMS = (
             (_MEMORY, rf"{_RISES}|\b(out|full|fills?|usage|much|high|enough|explod\w*)\b"),
         ),
         ("graph-leak", "unused-graph", "needless-grad"),
-        (("gradsan run --memory SCRIPT", "shows which lines hold autograd's memory at the peak"),),
+        (
+            (
+                "gradsan run --memory SCRIPT",
+                "shows what fills each device, by kind, module and line",
+            ),
+        ),
     ),
     Symptom(
         "A gradient is zero",

@@ -18,10 +18,11 @@ from gradsan.runtime.capture.optimizers import Optimizers
 from gradsan.runtime.capture.recorder import Recorder
 from gradsan.runtime.check import Request
 from gradsan.runtime.facts.events import Ended, Event
-from gradsan.runtime.memory.meter import MemoryMeter, OutOfMemory, is_out_of_memory
+from gradsan.runtime.memory.meter import MemoryMeter
 from gradsan.runtime.paths import Paths
 from gradsan.runtime.queries.crash import crashes
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.shortage import OutOfMemory, Shortage, is_out_of_memory
 from gradsan.runtime.queries.statements import statement
 from gradsan.runtime.results import Results
 from gradsan.runtime.runner import CheckRunner, Parts
@@ -100,6 +101,7 @@ class Monitor:
         if self.meter is None:
             self.meter = MemoryMeter(self.evidence)
             self._runner.seat(self.meter, Rule("--memory", precedence=0))
+            self._runner.seat(self.meter.devices, Rule("the devices' memory", precedence=0))
 
     def diagnose(self, error: BaseException) -> bool:
         """Explain the error that the program died of. True if it ran out of memory."""
@@ -115,7 +117,7 @@ class Monitor:
                 for crash in crashes(self.evidence, error):
                     if is_out_of_memory(crash.error):
                         self._measure_memory()
-                        self._emit(OutOfMemory(crash))
+                        self._emit(OutOfMemory(Shortage(crash)))
                         return True
                     if self._runner.diagnose(crash):
                         break
@@ -157,4 +159,5 @@ class Monitor:
     def adjourn(self) -> None:
         """Start afresh, as for a cell that is run again, so that what is wrong is said again."""
         self._results.adjourn()
-        self._runner.renew(lambda check: check not in (self.meter, self.paths))
+        lasting = self.paths, self.meter, self.meter and self.meter.devices
+        self._runner.renew(lambda check: check not in lasting)

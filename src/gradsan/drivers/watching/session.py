@@ -209,7 +209,7 @@ class Session:
             monitor.evidence.steps.count if monitor else 0,
             monitor.engine.backwards.recorded_steps if monitor else 0,
             (*(monitor.evidence.coverage.unobserved if monitor else ()), *self.results.unobserved),
-            monitor.meter.summary() if monitor and monitor.meter else None,
+            monitor.meter.summary(rank) if monitor and monitor.meter else None,
             () if rank is None else (rank,),
             parameters=monitor.parameters() if monitor else (),
             terms=monitor.paths.terms() if monitor else (),

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from gradsan.findings import words
 from gradsan.findings.model import Report
-from gradsan.output import grouping, outcome
+from gradsan.output import devices, grouping, outcome
 from gradsan.output.html import chart, graph, spark, text, tree
 
 __all__ = ["to_fragment", "to_html"]
@@ -103,6 +103,7 @@ def _environment() -> Environment:
         spark=spark.spark,
         tree=tree.tree,
         by_term=grouping.by_term,
+        tables=devices.tables,
         size=words.size,
         counted=words.counted,
         spans=words.spans,

@@ -1,1 +1,1 @@
-"""`--memory`: what autograd holds."""
+"""`--memory`: what autograd holds, and what fills each device."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,28 +14,16 @@ from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.events import (
     BackwardEnded,
     BackwardStarted,
-    Event,
     ForwardsPiled,
 )
+from gradsan.runtime.memory.devices import DeviceMeter
 from gradsan.runtime.memory.holdings import Held, Holdings, Kind
 from gradsan.runtime.queries import holders
-from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.shortage import FEW_NODES, OutOfMemory
 from gradsan.source.sites import Site
 
 _SAMPLES_KEPT = 512
-_SHORT_OF_MEMORY = 6000  # Nodes to walk when graphs pile up: a walk takes memory too.
-
-
-@dataclass
-class OutOfMemory(Event):
-    crash: Crash
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    phrases = ("can't allocate memory", "not enough memory", "out of memory")
-    named = isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
-    return named or isinstance(error, (torch.OutOfMemoryError, MemoryError))
 
 
 class MemoryMeter(RuntimeCheck):
@@ -48,6 +36,7 @@ class MemoryMeter(RuntimeCheck):
         self._held = Holdings()
         self._peak_bytes = self._peak_step = 0
         self._timeline: dict[int, int] = {}
+        self.devices = DeviceMeter(evidence, lambda: self._held.bytes)
         evidence.log.newly_attached = {}
 
     @listens
@@ -65,16 +54,16 @@ class MemoryMeter(RuntimeCheck):
 
     @listens
     def _piled(self, event: ForwardsPiled) -> None:
-        self._look(self.evidence.search())
+        self._look(self.evidence.search(), (), FEW_NODES)
 
     @listens
     def _ran_out(self, event: OutOfMemory) -> None:
-        crash = event.crash
-        self._look(crash.holdings, crash.operands + crash.roots)
+        shortage = event.shortage
+        self._look(shortage.holdings, shortage.in_use, shortage.most_nodes)
 
-    def _look(self, found: list[holders.Holding], more: Iterable[Tensor] = ()) -> None:
+    def _look(self, found: list[holders.Holding], more: Iterable[Tensor], most_nodes: int) -> None:
         roots = [*(holding.value for holding in holders.tensors(found)), *more]
-        self._add_graph(graph.walk(roots, _SHORT_OF_MEMORY, passively=True))
+        self._add_graph(graph.walk(roots, most_nodes, passively=True))
         self._held.sweep()
         self._sample()
 
@@ -124,14 +113,15 @@ class MemoryMeter(RuntimeCheck):
             self._peak_bytes, self._peak_step = total, step
             self._held.mark_peak()
 
-    def summary(self) -> Memory:
+    def summary(self, rank: int | None) -> Memory:
         lines: dict[object, list[Held]] = {}
         for held in self._held.at_peak():
             call = held.site and held.site.calls[0]
             lines.setdefault(call and (call.text, call.line), []).append(held)
         rows = sorted(map(_row, lines.values()), key=lambda row: -row.bytes)
         timeline = tuple(MemorySample(*sample) for sample in self._timeline.items())
-        return Memory(self._peak_bytes, self._peak_step, tuple(rows), timeline)
+        devices = tuple(replace(device, rank=rank) for device in self.devices.fullest)
+        return Memory(self._peak_bytes, self._peak_step, tuple(rows), timeline, devices)
 
 
 def _row(on_line: list[Held]) -> MemoryRow:

@@ -1,0 +1,75 @@
+"""When to take a census of the devices, and which one to keep."""
+
+from collections.abc import Callable
+
+from gradsan.findings.model import OUT_OF_MEMORY, DeviceMemory, fullest
+from gradsan.runtime.check import RuntimeCheck, listens
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import (
+    BackwardEnded,
+    BackwardStarted,
+    ForwardsPiled,
+    OptimizerStep,
+)
+from gradsan.runtime.memory import allocator
+from gradsan.runtime.memory.census import Census
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.shortage import MOST_NODES, OutOfMemory
+
+_GROWTH = 1.05  # A census reads every tensor, so it waits for a sign that has grown by this much.
+
+
+class DeviceMeter(RuntimeCheck):
+    spans_jobs = True
+
+    def __init__(self, evidence: Evidence, held: Callable[[], int]) -> None:
+        """`held` gives the bytes that autograd holds."""
+        super().__init__(evidence)
+        self.fullest: tuple[DeviceMemory, ...] = ()
+        self._held = held
+        self._signs: dict[tuple[str, str], int] = {}  # By moment, the highest that had a census.
+
+    @listens
+    def _started(self, event: BackwardStarted) -> None:
+        self._look("before-backward", event.backward.walk)
+
+    @listens
+    def _ended(self, event: BackwardEnded) -> None:
+        self._look("after-backward", event.backward.walk)
+
+    @listens
+    def _stepped(self, event: OptimizerStep) -> None:
+        self._look("after-update", graph.Walk())
+
+    @listens
+    def _piled(self, event: ForwardsPiled) -> None:
+        self._look("forward", graph.Walk())
+
+    @listens
+    def _ran_out(self, event: OutOfMemory) -> None:
+        shortage = event.shortage
+        census = Census(self.evidence, shortage.holdings, shortage.current, shortage.most_nodes)
+        self.fullest = fullest(census.devices(self.evidence.step, OUT_OF_MEMORY))
+
+    def _look(self, moment: str, current: graph.Walk) -> None:
+        if self._has_grown(moment):
+            evidence = self.evidence
+            census = Census(evidence, evidence.search(), current, MOST_NODES)
+            self.fullest = fullest([*self.fullest, *census.devices(evidence.step, moment)])
+
+    def _has_grown(self, moment: str) -> bool:
+        evidence = self.evidence
+        signs = {
+            "autograd": self._held(),
+            "storages": len(evidence.log.blocks),
+            "optimizers": sum(r.steps > 0 for _, r in evidence.registry.optimizers.items()),
+            "step": 1 << evidence.step.bit_length(),  # For growth that nothing else shows.
+        }
+        for each in self.fullest:
+            if figures := allocator.figures(each.device):
+                signs[each.device] = figures.allocated
+        highs = {(moment, name): self._signs.get((moment, name), 0) for name in signs}
+        grown = any(signs[key[1]] > _GROWTH * high for key, high in highs.items())
+        if grown:
+            self._signs |= {key: max(high, signs[key[1]]) for key, high in highs.items()}
+        return grown
