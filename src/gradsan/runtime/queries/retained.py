@@ -147,21 +147,19 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
             pins[leaf.site] = None
         if pinned and tensor.grad is not None:
             found.append(("gradients", tensor.grad))
-    found += [("saved", tensor) for node in walk.nodes.values() for tensor in graph.held(node)]
+    found += _saved_anew(walk, steps)
     storages: dict[int, tuple[str, str, int]] = {}
-    savers: Counter[int] = Counter()
     for part, tensor in found:
         block = evidence.log.find(tensor)
         if tensor.layout == torch.strided and not (block and block.born.generation < first):
             storage = tensor.untyped_storage()
             storages.setdefault(id(storage), (part, str(tensor.device), storage.nbytes()))
-            savers[id(storage)] += 1
     parts = Counter(
         {"saved": 0, "leaves": 0, "gradients": 0, "nodes": _NODE_BYTES * len(walk.nodes)}
     )
     devices = Counter({"cpu": parts["nodes"]})
-    for key, (part, device, count) in storages.items():
-        if part != "shared" and (steps == 1 or savers[key] < steps - 1):
+    for part, device, count in storages.values():
+        if part != "shared":
             parts[part] += count
             devices[device] += count
     return Cost(
@@ -170,3 +168,17 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
         len(walk.nodes) // steps,
         list(pins)[:2],
     )
+
+
+def _saved_anew(walk: graph.Walk, steps: int) -> list[tuple[str, Tensor]]:
+    """Not what each of the graphs saves, from the oldest to the newest."""
+    savers: dict[int, tuple[Tensor, list[int]]] = {}  # By storage, their positions in the walk.
+    for position, node in enumerate(walk.nodes.values()):
+        for tensor in graph.held(node):
+            if tensor.layout == torch.strided:
+                savers.setdefault(id(tensor.untyped_storage()), (tensor, []))[1].append(position)
+    return [
+        ("saved", tensor)
+        for tensor, users in savers.values()
+        if steps == 1 or len(users) < steps - 1 or users[-1] - users[0] < len(walk.nodes) // 2
+    ]

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from gradsan import torch_internals as internals
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.events import Event
+from gradsan.runtime.facts.records import Op
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.holders import Holding
+from gradsan.torch_internals.memory import dense_parts
 
 MOST_NODES = 100_000
 FEW_NODES = 6000  # To walk when the host is short of memory, since a walk takes some too.
@@ -66,6 +70,26 @@ class Shortage:
     @cached_property
     def current(self) -> graph.Walk:
         return graph.walk(self.in_use, self.most_nodes, passively=True)
+
+    def without_history(self) -> int:
+        """The bytes of weights, optimizer state and data that the variables lead to."""
+        found = (holding.value for holding in holders.tensors(self.holdings))
+        return _bytes(tensor for tensor in found if not internals.has_history(tensor))
+
+    def saved_since(self, op: Op) -> int:
+        """The bytes of the results that the graph in use has saved since that operation."""
+        newer = (node for number, node in self.current.nodes.items() if number >= op.end)
+        return _bytes(x for node in newer for x in graph.held(node) if not _is_weight(x))
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    base = internals.base_of(tensor)
+    return isinstance(tensor if base is None else base, nn.Parameter)
+
+
+def _bytes(tensors: Iterable[Tensor]) -> int:
+    storages = (part.untyped_storage() for tensor in tensors for part in dense_parts(tensor))
+    return sum(storage.nbytes() for storage in {id(each): each for each in storages}.values())
 
 
 @dataclass

@@ -1,0 +1,111 @@
+"""Graphs outlive their steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradsan.findings.claims import Claim
+from gradsan.rules.graph_leak.runtime.claims import FEWEST, MOST_LOOKS, claim_of
+from gradsan.rules.graph_leak.runtime.cycles import cycle
+from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
+from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.events import BackwardEnded, JobStarted, LiveBackward
+from gradsan.runtime.queries import retained
+from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.lineage import leaves_above
+from gradsan.runtime.queries.retained import RetainedGraphs
+
+_CERTAIN = 48
+_LOOKS = (FEWEST + 1, 14, 24, _CERTAIN, 100, 200, 400)
+
+
+class _Growth:
+    """Whether a count keeps reaching new highs at about the pace that it has shown."""
+
+    def __init__(self) -> None:
+        self.high = self.restarts = 0
+        self._now = 0
+        self._rises = [0, 0, 0, 0]
+
+    def see(self, count: int) -> None:
+        self._now += 1
+        if count < self.high // 2:
+            self.restarts += self.high >= FEWEST
+            self.high = count
+        elif count > self.high:
+            self.high, self._rises = count, [*self._rises[1:], self._now]
+
+    def is_growing(self) -> bool:
+        pace = (self._rises[-1] - self._rises[0]) / 3
+        return self._now - self._rises[-1] <= min(2 * pace + 2, 64)
+
+
+class Leaks(RuntimeCheck):
+    """Graphs that have had their backward, or whose weights have moved on, stay alive."""
+
+    spans_jobs = True  # Only a later look can tell that a store was emptied.
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._growth = _Growth()
+        self._looked_at = self._looks = 0
+        self._found: dict[str, tuple[Claim, int]] = {}  # By holder, with the restarts until then.
+
+    @listens
+    def job_started(self, event: JobStarted) -> None:
+        self._looked_at = self._looks = self._growth.restarts = 0
+        self._found = {name: (claim, 0) for name, (claim, _) in self._found.items()}
+
+    @listens
+    def ended(self, event: BackwardEnded) -> Claims:
+        backward = event.backward
+        evidence, growth = self.evidence, self._growth
+        if self._looks >= MOST_LOOKS or not self.confirmed(evidence.log.generation, 1):
+            return
+        growth.see(max(len(evidence.log.attached), evidence.totals.longest_history))
+        level = max((level for level in _LOOKS if level <= growth.high), default=0)
+        if level > self._looked_at:
+            self._looks += 1
+            yield from self._look(backward)
+        self._looked_at = level
+        if growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3:
+            yield Request.STAY_AWAKE
+
+    def _look(self, backward: LiveBackward) -> Claims:
+        evidence, growth = self.evidence, self._growth
+        large = [
+            hoard for hoard in retained.find(evidence, evidence.search()) if hoard.span >= FEWEST
+        ]
+        found = [hoard for hoard in retained.ranked(large)[:4] if is_dead(evidence, hoard)]
+        found = [hoard for hoard in found if not is_one_a_model(evidence, hoard)]
+        name = found[0].holder.name if found else ""
+        if name not in self._found:
+            retaining = backward.record.site if backward.record.retains else None
+            new = (
+                claim_of(evidence, found, "step", retaining) if found else cycle(evidence, backward)
+            )
+            if new is None:
+                return
+            self._found[name] = new, growth.restarts
+        claim, restarts = self._found[name]
+        if (found[0].span if found else growth.high) >= _CERTAIN - 8 or growth.restarts > restarts:
+            yield claim
+        else:
+            yield replace(claim, holds=lambda: True, proven=growth.is_growing)
+
+
+def is_dead(evidence: Evidence, hoard: RetainedGraphs) -> bool:
+    walk = graph.walk(hoard.tensors()[:1], 400, passively=True)
+    leaves = [leaf for tensor in walk.leaves.values() if (leaf := evidence.leaf(tensor))]
+    since = hoard.members[0][1].generation - (hoard.span // 2 if hoard.is_chain else 0)
+    moved = any(leaf.updated_in > since and leaf.updates > 2 for leaf in leaves)
+    link = retained.previous_link(evidence.log, hoard.newest) if hoard.is_chain else None
+    moved = moved or bool(link and link.reached and evidence.ledger.updates >= FEWEST)
+    return moved or any(graph.is_in_state(node, "freed") for node in walk.nodes.values())
+
+
+def is_one_a_model(evidence: Evidence, hoard: RetainedGraphs) -> bool:
+    """Each of several models keeps its own last graph, which is not a graph for every step."""
+    by_step = list({op.generation: op for _, op in hoard.members}.values())[-2:]
+    models = [{x for x in leaves_above(evidence.log, op) if x.parameter} for op in by_step]
+    return len(models) == 2 and all(models) and models[0].isdisjoint(models[1])
