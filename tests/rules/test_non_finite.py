@@ -105,6 +105,33 @@ def test_a_step_that_was_slept_through_gets_a_guess_and_a_command_that_settles_i
     assert (settled["severity"], settled["kind"], settled["step"]) == ("error", "singular", 297)
 
 
+SOFTMAX = "out = (out / out.sum(1, keepdim=True)).float().log()"
+GROWN = "model(x) * (1 if step < 297 else 1e3)"
+
+
+@pytest.mark.parametrize(
+    ("forward", "term", "words"),
+    [
+        (f"out = ({GROWN}).half().exp()  #!", SOFTMAX, "`exp` overflows float16"),
+        (f"out = ({GROWN} * 8).exp()  #!", SOFTMAX, "`exp` overflows once"),
+        (f"out = ({GROWN} * 20).half().square()  #!", SOFTMAX, "`square` overflows float16"),
+        ("out = (model(x).tanh() + 2).half().square()", ROOT.format(297), "`sqrt` reaches 0"),
+        ("out = (-model(x).half().abs()).exp()", ROOT.format(297), "`sqrt` reaches 0"),
+        ("out = model(x).tanh().half().exp()", ROOT.format(297), "`sqrt` reaches 0"),
+    ],
+    ids=["half", "single", "square", "small", "negative", "bounded"],
+)
+def test_what_was_near_an_overflow_is_the_first_suspect(forward, term, words, tmp_path):
+    guess = run(tmp_path, forward=forward, term=term, steps=300, options=" / 100")
+    assert guess["kind"] == "suspects" and words in guess["cause"]["label"]
+
+
+@pytest.mark.parametrize("scaler", ["enabled=False", "2.0**4"])
+def test_an_overflow_under_autocast_while_asleep_is_put_at_its_line(scaler, tmp_path):
+    forward = HALF.replace("model(x)", f"({GROWN}).exp()  #!")
+    run(tmp_path, forward=forward, term=SOFTMAX, steps=370, scaler=scaler, options=" / 100")
+
+
 @pytest.mark.parametrize("end", ["os.kill(os.getpid(), signal.SIGINT)", "1 / 0"])
 def test_spoilt_weights_are_reported_however_the_run_ends(end, tmp_path):
     finding = run(tmp_path, term=ROOT.format(150), steps=200, after=f"step == 150 and {end}")

@@ -8,14 +8,15 @@ import re
 from functools import lru_cache
 
 _TABLE = """
-saves-result: expm1 logsumexp tan
-saves-result tame elementwise: exp
+saves-result: logsumexp tan
+saves-result exponential: expm1
+saves-result exponential tame elementwise: exp
 saves-result tame elementwise saturate: relu sigmoid tanh
 saves-result pole-at-0: reciprocal rsqrt
 saves-result pole-at-0 elementwise: sqrt
 saves-result elementwise: log_softmax softmax
-saves-input: acosh asinh atan cosh cumprod elu erf log1p logsigmoid mish norm prod selu sinh
-    softplus std var
+saves-input: acosh asinh atan cumprod elu erf log1p logsigmoid mish norm prod selu softplus std var
+saves-input exponential: cosh sinh
 saves-input saturate: clamp_max clamp_min hardtanh relu6
 saves-input elementwise saturate: clamp
 saves-input loss: huber_loss smooth_l1_loss
@@ -148,6 +149,7 @@ LOOKUPS = _having("lookup")  # It takes values from given positions.
 MASKS = _having("mask")  # It chooses by the data, so it can hide a NaN.
 LOSSES = _having("loss")
 TAME = _having("tame")  # Its gradient is finite if its inputs are.
+EXPONENTIALS = _having("exponential")  # An argument of 100 overflows float32.
 POLES_AT_ZERO = _having("pole-at-0")  # Its slope is infinite there.
 POLES_AT_ONE = _having("pole-at-1")  # And at -1.
 

@@ -42,10 +42,13 @@ class Gauge:
         put = 0.0
         if wrote and op.does in _PUTS:
             made, put = tensors_in(args[2:]), args[-1] if type(args[-1]) is float else 0.0
-        if not (doubtful := in_doubt(made)) and math.isfinite(put):
+        # How large these were may later explain an overflow in a step that was slept through.
+        half = bool(made) and made[0].dtype is torch.float16
+        followed = half or op.does in operations.EXPONENTIALS
+        if not (doubtful := made if followed else in_doubt(made)) and math.isfinite(put):
             return
         result = Peak(doubtful, put)
-        if result.is_known and not result.is_bad:
+        if result.is_known and not result.is_bad and not followed:
             return
         arguments = []
         slots = {id(t): slot for slot, x in enumerate(args) for t in tensors_in([x])}
@@ -58,7 +61,6 @@ class Gauge:
             else:
                 peak = Peak([tensor])
             arguments.append(self._argument(op, slot, tensor, peak))
-        half = any(tensor.dtype is torch.float16 for tensor in made)
         number = next((x for x in args if type(x) in (int, float)), None)
         op.values = Values(result, tuple(arguments), number, half)
         if not result.is_known:

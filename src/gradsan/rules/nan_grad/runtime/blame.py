@@ -17,7 +17,7 @@ from gradsan.source.sites import Site
 
 _HUGE = 1e15  # Its square is about to overflow.
 _SMALLER = "lower the learning rate, or scale the inputs and the targets down"
-_WIDER = "compute it in float32, outside `autocast`, or scale its inputs down"
+WIDER = "compute it in float32, outside `autocast`, or scale its inputs down"
 _HALF = "float16 ends at 65,504, and rounds `1e-8` to 0: compute this in float32"
 
 
@@ -152,7 +152,7 @@ def of_result(op: Op, values: Values) -> Blame:
     subject = (largest and naming.argument(op, largest.slot)) or "an input"
     if values.half:
         label = f"{name} overflows float16: {subject} is too large"
-        return Blame(op, "overflow", label, (_WIDER,), diverged=True)
+        return Blame(op, "overflow", label, (WIDER,), diverged=True)
     if huge or name_of(op) == "pow":
         label = f"{name} overflows: {subject} is too large"
         return Blame(op, "overflow", label, (_SMALLER,), diverged=True)

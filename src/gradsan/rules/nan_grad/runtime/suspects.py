@@ -4,8 +4,9 @@ import ast
 from collections.abc import Container, Sequence
 
 from gradsan.findings.model import Finding, Location
-from gradsan.rules.nan_grad.runtime import blame
+from gradsan.rules.nan_grad.runtime import blame, naming
 from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, is_harmless_power, name_of
+from gradsan.rules.nan_grad.runtime.headroom import headroom
 from gradsan.rules.nan_grad.runtime.origins import bad_values, is_made, is_placed
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.log import Log
@@ -18,6 +19,7 @@ from gradsan.source.sites import Site
 _SHOWN = 4
 _ORDER = list(HAZARDS)
 _BOUNDS = {"clamp", "clamp_min", "clamp_max", "softplus", "maximum"}
+_CEILINGS = operations.SATURATES - {"relu", "clamp_min"}
 _DATA = "check the data for NaN, and try a lower learning rate"
 
 
@@ -69,13 +71,16 @@ def next_move(evidence: Evidence, first: int, last: int) -> str:
     )
 
 
-def _rank(log: Log, op: Op) -> tuple[int, int, int] | None:
-    """Data that is known to be bad in places comes first, and what has a guard comes last."""
+def _rank(log: Log, op: Op) -> tuple[int, float, int] | None:
+    """Data that is known to be bad in places comes first, then what was near an overflow. What
+    has a guard comes last."""
     name = name_of(op)
     values = bad_values(op)
     if values and is_made(values):
         if values.result.is_nan or name in HAZARDS:
             return 0, 0, op.tick
+    if (factor := headroom(op)) and not _is_bounded(log, op):
+        return 0, factor, op.tick
     if "softmax" in name and any(map(bad_values, log.inputs(op))):
         return 1, len(_ORDER), op.tick
     if name not in HAZARDS or op.name == "__rpow__":
@@ -84,6 +89,13 @@ def _rank(log: Log, op: Op) -> tuple[int, int, int] | None:
         if name == "div" or op.scalar is None or is_harmless_power(op.scalar):
             return None
     return 1 + _is_guarded(log, op, name), _ORDER.index(name), op.tick
+
+
+def _is_bounded(log: Log, op: Op) -> bool:
+    inputs = log.inputs(op)
+    while len(inputs) == 1 and inputs[0].does in operations.MOVES | operations.CONVERSIONS:
+        inputs = log.inputs(inputs[0])
+    return op.tensors == len(inputs) == 1 and inputs[0].does in _CEILINGS
 
 
 def _is_guarded(log: Log, op: Op, name: str) -> bool:
@@ -109,6 +121,11 @@ def _words(op: Op) -> tuple[str, str]:
     if values and is_made(values):
         found = blame.of_result(op, values)
         return f"a suspect: in places, {found.label}", f"if that is it, {found.advice[0]}"
+    if op.values and (factor := headroom(op)):
+        overflows = f"{naming.operation(op)} overflows{' float16' * op.values.half}"
+        label = f"a suspect: {overflows} once its input is {factor:,.1f} times what was recorded"
+        flaw = HAZARDS[name].infinite if name in operations.EXPONENTIALS else None
+        return label, f"if so, {flaw.advice if flaw else blame.WIDER}"
     if name in HAZARDS and (flaw := HAZARDS[name].likeliest):
         return f"a suspect: perhaps {blame.subject(op, name)} {flaw.text}", f"if so, {flaw.advice}"
     return "a suspect: perhaps a row is masked in full", "if so, leave one position unmasked"
