@@ -44,6 +44,74 @@ print(asleep)
     assert (result.returncode, result.stdout, result.findings) == (0, "True\n", []), result.stderr
 
 
+MODEL = """
+from torch import nn
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 1))
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2, capturable=True, fused=True)
+x = torch.randn(64, 16)
+def forward():
+    return (model(x) - 1).square().mean()
+"""
+STRICT = """
+scaler = torch.amp.GradScaler(init_scale=2.0**26)
+torch.cuda.set_sync_debug_mode("error")
+for _ in range(60):
+    {}
+torch.cuda.set_sync_debug_mode("default")
+"""
+STEPS = {
+    "plain": "optimizer.zero_grad(); forward().backward(); optimizer.step()",
+    "zeroed unseen": """forward().backward(); optimizer.step()
+    with torch._C.DisableTorchFunction(): optimizer.zero_grad(set_to_none=False)""",
+    "through data": """loss = forward(); model[2].weight.data.clamp_(-99, 99)
+    optimizer.zero_grad(); loss.backward(); optimizer.step(); model.state_dict()""",
+    "scaled": """with torch.autocast("cuda", torch.float16): loss = forward()
+    optimizer.zero_grad(set_to_none=False); scaler.scale(loss).backward()
+    scaler.step(optimizer); scaler.update()""",
+}
+CAPTURED = """
+def step():
+    optimizer.zero_grad(); forward().backward(); optimizer.step()
+side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+side.wait_stream(torch.cuda.current_stream())
+with torch.cuda.stream(side):
+    for _ in range(3):
+        step()
+torch.cuda.current_stream().wait_stream(side)
+with torch.cuda.graph(graph):
+    step()
+for _ in range(50):
+    graph.replay()
+print(forward().item())
+"""
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_program_may_forbid_waiting(name, tmp_path):
+    result = run(tmp_path, ON_CUDA + MODEL + STRICT.format(STEPS[name]))
+    assert (result.returncode, result.alarms) == (0, []), result.stderr
+    assert result.report["unobserved"] == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "step"),
+    [
+        ("uncleared-grad", "forward().backward(); optimizer.step()"),
+        ("overwritten-value", STEPS["through data"].replace("clamp_(-99, 99)", "neg_()")),
+    ],
+)
+def test_an_answer_that_comes_late_still_makes_a_finding(rule, step, tmp_path):
+    result = run(tmp_path, ON_CUDA + MODEL + STRICT.format(step))
+    assert [finding["rule"] for finding in result.alarms] == [rule], result.stderr
+
+
+def test_a_step_can_be_captured_in_a_graph(tmp_path):
+    result = run(tmp_path, ON_CUDA + MODEL + CAPTURED)
+    assert (result.returncode, result.alarms) == (0, []), result.stderr
+    assert result.stdout == harness.python("train.py", cwd=tmp_path).stdout
+
+
 def test_table_is_printed_when_the_device_is_full(tmp_path):
     source = "\nw = torch.ones(1000, 1000, requires_grad=True)\ny = w.tanh()\ntorch.empty(2**45)"
     assert "4.0 MB  train.py:3" in run(tmp_path, ON_CUDA + source).stderr

@@ -44,7 +44,9 @@ class UnclearedGradients(RuntimeCheck):
         """A gradient that a loss scaler has refused spoils every later one that is added to it."""
         backward, skipped, self._skipped = event.backward, self._skipped, None
         held = {x: t.grad for x, t in backward.leaves.items() if skipped and x.optimizer is skipped}
-        leaves = [leaf for leaf, gradient in held.items() if Peak([gradient]).is_bad]
+        leaves = [
+            leaf for leaf, gradient in held.items() if leaf.pending and Peak([gradient]).is_bad
+        ]
         if leaves and skipped and (site := backward.record.site) and self.confirmed(skipped):
             names = self.evidence.names(leaves)
             finding = self.evidence.finding(

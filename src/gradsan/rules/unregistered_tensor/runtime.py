@@ -25,6 +25,7 @@ from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
 _MISMATCHES = ("dtype", "scalar type", "device", "should be the same", "same type", "but found")
+_MOST_CHECKSUMS = 256  # For one attribute. Beyond that, it is not known what was saved.
 
 
 def _plain_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
@@ -89,7 +90,7 @@ class UnsavedTensors(RuntimeCheck):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self._saved: dict[object, set[int]] = {}  # Checksums, by class, attribute and shape.
+        self._saved: dict[object, set[int | Tensor]] = {}  # By class, attribute and shape.
 
     def _lasting_tensors(self, module: nn.Module) -> Iterator[tuple[str, Tensor, list[Place]]]:
         """Those that are assigned in `__init__`, and not anew by every forward."""
@@ -106,7 +107,7 @@ class UnsavedTensors(RuntimeCheck):
         module = event.module
         for name, tensor, _ in self._lasting_tensors(module):
             seen = self._saved.setdefault((type(module), name, tensor.shape), set())
-            if len(seen) < 256:
+            if len(seen) < _MOST_CHECKSUMS:
                 seen.add(checksums.checksum(tensor))
 
     @listens
@@ -118,13 +119,15 @@ class UnsavedTensors(RuntimeCheck):
                     self._saved.get((type(part), name, tensor.shape)),
                     log.producer(tensor),
                 )
-                if not saved or not made or checksums.checksum(tensor) in saved:
+                if not saved or not made or len(saved) == _MOST_CHECKSUMS:
                     continue
                 # Else the difference comes from the constructor's arguments, and is meant.
                 random = any(op.does in operations.RANDOM for op in Lineage(log, made).parents)
                 initial = made.site and any(c.code.co_name == "__init__" for c in made.site.calls)
                 if initial and (random or len(stores) > 1):
-                    yield from self._suspect(part, name, made, stores, event.site)
+                    now = checksums.checksum(tensor)  # Comparing it waits for a device.
+                    if all(checksums.difference(now, each).value for each in saved):
+                        yield from self._suspect(part, name, made, stores, event.site)
 
     def _suspect(
         self, module: nn.Module, name: str, made: Op, stores: list[Place], site: Site | None

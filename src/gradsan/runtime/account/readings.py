@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts.arrivals import Arrivals
 
 _SAMPLED = 64  # Elements of a tensor.
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -51,7 +52,7 @@ class Reading:
     def __init__(self, tensors: Sequence[Tensor | None], checksums: bool = False) -> None:
         self.count = len(tensors)
         self._parts: list[tuple[list[int], list[int], list[Tensor]]] = []
-        self._arrivals: list[torch.cuda.Event] = []
+        self._arrivals = Arrivals()
         self._measures: list[Measure | None] | None = None
         groups: dict[object, dict[int, Tensor]] = {}
         with internals.no_autocast():
@@ -76,19 +77,17 @@ class Reading:
             bits = _BITS[first.element_size()]
             numbers.append(torch.stack([t.view(bits).sum(dtype=bits) for t in tensors]))
         if first.is_cuda:
-            numbers = [each.to("cpu", non_blocking=True) for each in numbers]
-            self._arrivals.append(torch.cuda.current_stream(first.device).record_event())
+            numbers = self._arrivals.send(*numbers)
         self._parts.append((list(group), sizes, numbers))
 
     @property
     def has_arrived(self) -> bool:
-        return all(event.query() for event in self._arrivals)  # type: ignore[no-untyped-call]
+        return self._arrivals.are_complete
 
     def __getitem__(self, position: int) -> Measure | None:
         """This waits, unless it has arrived."""
         if self._measures is None:
-            for event in self._arrivals if not self.has_arrived else ():
-                event.synchronize()
+            self._arrivals.wait()
             self._measures = [None] * self.count
             for positions, sizes, numbers in self._parts:
                 samples, norms, peaks, *sums = (each.tolist() for each in numbers)

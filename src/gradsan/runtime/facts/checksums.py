@@ -1,21 +1,34 @@
 """Noticing writes through `.data` and NumPy, which leave the version counter alone."""
 
-import ctypes
-import zlib
-
+import torch
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts.peaks import Peak
 from gradsan.runtime.facts.records import Checksum, Op, StorageRecord
 
 _LARGEST = 4_000_000  # Bytes.
 _KEPT = 4
+_STIR = 1_000_003  # Added to each piece, so that a run of zeros counts too.
 
 
-def checksum(tensor: Tensor) -> int:
-    """Not through `.numpy()`, which would leave the storage unable to be resized."""
-    values = tensor.detach().cpu().contiguous()
-    return zlib.crc32(ctypes.string_at(values.data_ptr(), values.nbytes))
+def checksum(tensor: Tensor) -> int | Tensor:
+    """The same on every device. There it stays a tensor, so that the host need not wait."""
+    values = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    piece = torch.int16 if values.element_size() > 1 else torch.uint8
+    pieces = values.as_strided((values.numel(),), (1,)).view(piece)
+    # Running sums notice values that change places, and their squares changes that would cancel.
+    running = pieces.int().add_(_STIR).cumsum_(0, dtype=torch.int32)
+    total = running.square_().sum(dtype=torch.int32)
+    return int(total) if total.is_cpu else total
+
+
+def difference(first: int | Tensor, second: int | Tensor) -> Peak:
+    """It is 0 for equal checksums, and on its way to the host if one is not there."""
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        second = second.to(first.device)
+    differs = first != second
+    return Peak([differs.float()]).send() if isinstance(differs, Tensor) else Peak(number=differs)
 
 
 def take(op: Op, tensor: Tensor, block: StorageRecord) -> None:
@@ -27,8 +40,8 @@ def take(op: Op, tensor: Tensor, block: StorageRecord) -> None:
             block.prints = (*current, Checksum(op, region, checksum(tensor)))
 
 
-def changed(saved: Tensor, taken: Checksum) -> bool:
-    """Whether `saved` covers the region of the checksum, and that region is different now."""
+def change(saved: Tensor, taken: Checksum) -> Peak:
+    """It is 0 unless `saved` covers the checksum's region, and that region is different now."""
     offset, shape, strides, dtype = taken.region
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     span = sum((size - 1) * step for size, step in zip(saved.shape, saved.stride(), strict=True))
@@ -36,5 +49,5 @@ def changed(saved: Tensor, taken: Checksum) -> bool:
     same = (first, tuple(saved.shape), saved.stride()) == (offset, shape, strides)
     covers = span + 1 == saved.numel() and first <= offset and last <= first + span
     if dtype != saved.dtype or not (same or covers):
-        return False
-    return checksum(saved.detach().as_strided(shape, strides, offset)) != taken.checksum
+        return Peak()
+    return difference(checksum(saved.detach().as_strided(shape, strides, offset)), taken.checksum)

@@ -13,6 +13,7 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.events import Emit, Update
 from gradsan.runtime.facts.log import Log
+from gradsan.runtime.facts.peaks import Latest
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
 from gradsan.semantics import operations
 from gradsan.source.sites import Site
@@ -49,7 +50,8 @@ class Ledger:
             self._clear(leaf)
         elif leaf.applied is not None:
             # It may have been zeroed in some way that was not seen.
-            if not internals.has_values(gradient) or not internals.for_arithmetic(gradient).any():
+            leaf.left_over = leaf.left_over or Latest()
+            if not internals.has_values(gradient) or not leaf.left_over.of(gradient):
                 self._clear(leaf)
             else:
                 leaf.reapplied, leaf.applied = leaf.applied, None

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts.arrivals import Arrivals
 
 _WHOLE = frozenset({torch.bool, torch.int64, torch.int32, torch.uint8})
 _USUAL = frozenset({torch.float32, torch.float64})
@@ -55,7 +56,7 @@ class Peak:
     def __init__(self, tensors: Iterable[Tensor | None] = (), number: float = 0.0) -> None:
         self._value = abs(number)
         self._parts = [torch.linalg.vector_norm(t, math.inf) for t in _readable(tensors)]
-        self._arrivals: list[torch.cuda.Event] = []
+        self._arrivals: Arrivals | None = None
         if all(part.is_cpu for part in self._parts):
             self._collect()
 
@@ -69,32 +70,29 @@ class Peak:
 
     def send(self) -> Peak:
         """Start copying it to the host."""
-        parts, self._parts = self._parts, []
-        for device in {part.device for part in parts}:
-            peak = torch.stack([part for part in parts if part.device == device]).amax()
-            self._parts.append(peak.to("cpu", non_blocking=peak.is_cuda))
-            if peak.is_cuda:
-                self._arrivals.append(torch.cuda.current_stream(device).record_event())
+        if self._parts and self._arrivals is None:
+            parts, self._parts, self._arrivals = self._parts, [], Arrivals()
+            for device in {part.device for part in parts}:
+                peak = torch.stack([part for part in parts if part.device == device]).amax()
+                self._parts += self._arrivals.send(peak)
         return self
 
     @property
     def is_known(self) -> bool:
         """Whether it can be read without waiting."""
-        arrived = all(event.query() for event in self._arrivals)  # type: ignore[no-untyped-call]
-        return arrived and all(part.is_cpu for part in self._parts)
+        return self._arrivals.are_complete if self._arrivals else not self._parts
 
     @property
     def value(self) -> float:
         """This waits, unless it is known."""
-        if self._parts:
-            for event in () if self.is_known else self._arrivals:
-                event.synchronize()
+        if arrivals := self.send()._arrivals:
+            arrivals.wait()
             self._collect()
         return self._value
 
     def _collect(self) -> None:
         self._value = _greatest([self._value, *(part.item() for part in self._parts)])
-        self._parts, self._arrivals = [], []
+        self._parts, self._arrivals = [], None
 
     @property
     def is_bad(self) -> bool:
@@ -103,3 +101,26 @@ class Peak:
     @property
     def is_nan(self) -> bool:
         return math.isnan(self.value)
+
+
+@final
+class Latest:
+    """A magnitude that is measured in step after step. On a device the answer is an earlier one."""
+
+    __slots__ = ("_next", "_value")
+
+    def __init__(self) -> None:
+        self._next: Peak | None = None
+        self._value = 0.0
+
+    def of(self, tensor: Tensor) -> float:
+        """It is 0 until the first has arrived."""
+        self._receive()
+        if self._next is None:
+            self._next = Peak([tensor]).send()
+            self._receive()
+        return self._value
+
+    def _receive(self) -> None:
+        if self._next and self._next.is_known:
+            self._value, self._next = self._next.value, None

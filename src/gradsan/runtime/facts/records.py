@@ -10,9 +10,9 @@ import weakref
 from dataclasses import dataclass, field
 from typing import final
 
-from torch import UntypedStorage
+from torch import Tensor, UntypedStorage
 
-from gradsan.runtime.facts.peaks import Peak
+from gradsan.runtime.facts.peaks import Latest, Peak
 from gradsan.semantics import operations
 from gradsan.source.sites import Site
 
@@ -57,7 +57,7 @@ class Op:
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
     checkpoint: Checkpoint | None = None  # The reentrant one whose first run it is part of.
-    values: Values | None = None  # Kept only if its result is not known to be finite.
+    values: Values | None = None  # Kept if its result may not be finite, or overflows easily.
     overwritten: Peak | None = None  # Likewise what it overwrites, while it runs.
 
     @property
@@ -159,6 +159,7 @@ class Leaf:
     pending: list[BackwardRecord] = field(default_factory=list)  # The passes summed in its `.grad`.
     applied: Site | None = None  # Where that sum was applied, if it was.
     reapplied: Site | None = None  # Where part of that sum had been applied before.
+    left_over: Latest | None = None  # What a pass finds in its `.grad` after that was applied.
     wiped: Site | None = None
     read: bool = False  # Its gradient was ever looked at.
     wanted: bool = False  # The user asked for its `.grad` and got None.
@@ -205,7 +206,7 @@ class Checksum:
 
     op: Op
     region: tuple[int, tuple[int, ...], tuple[int, ...], object]  # Offset, shape, strides, dtype.
-    checksum: int
+    checksum: int | Tensor  # On a device, one number that stays there.
 
 
 @final

@@ -10,13 +10,18 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.peaks import Peak
 from gradsan.runtime.facts.records import Leaf
 
 
+def _peak(tensors: Sequence[Tensor | None]) -> Peak:
+    """One that cannot be read does not count as zero."""
+    values = [internals.local_values(tensor) for tensor in tensors if tensor is not None]
+    return Peak(values, number=any(each is None for each in values))
+
+
 def is_zero(tensor: Tensor | None) -> bool:
-    """Not so one that cannot be read."""
-    values = None if tensor is None else internals.local_values(tensor)
-    return tensor is None or (values is not None and not values.any())
+    return _peak([tensor]).value == 0
 
 
 class Trace:
@@ -26,7 +31,7 @@ class Trace:
         self.leaves = leaves
         self.fault: Exception | None = None
         self._walk = walk = backward.walk
-        self._dead: set[int] = set()  # The nodes that were given only zeros.
+        self._peaks: dict[int, Peak] = {}  # Of what each node was given. Read after the pass.
         self._users: dict[int, list[int]] = {}
         for number, inputs in walk.inputs.items():
             for child in inputs:
@@ -41,8 +46,7 @@ class Trace:
     def _given(self, number: int, gradients: Sequence[Tensor | None]) -> None:
         try:
             with internals.unobserved():
-                if all(map(is_zero, gradients)):
-                    self._dead.add(number)
+                self._peaks[number] = _peak(gradients)
         except Exception as error:  # This runs inside the user's backward, which it must not end.
             self.fault = error
 
@@ -51,7 +55,8 @@ class Trace:
         waiting = deque(self._walk.leaf_users.get(leaf.key, ()))
         seen = set(waiting)
         while waiting:
-            if (number := waiting.popleft()) not in self._dead:
+            number = waiting.popleft()
+            if number not in self._peaks or self._peaks[number].value != 0:
                 return number
             users = [user for user in self._users.get(number, ()) if user not in seen]
             seen.update(users)
