@@ -1,3 +1,4 @@
+import gc
 import textwrap
 
 import harness
@@ -14,6 +15,10 @@ opt = torch.optim.SGD(net.parameters(), lr=0.1)
 def batch():
     return torch.randn(6, 4)
 """
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks through all of torch.
 
 
 class Project:
@@ -38,6 +43,12 @@ class Project:
         return {
             p.relative_to(self.folder).as_posix(): p.is_file() and p.read_bytes() for p in paths
         }
+
+
+@pytest.fixture
+def frameworks(monkeypatch):
+    """The test's forks find the frameworks imported, which would take each of them seconds."""
+    monkeypatch.setattr(harness, "also_preloaded", "preloaded_frameworks")
 
 
 @pytest.fixture

@@ -4,30 +4,26 @@ A fork server imports torch once, and each run is a fresh fork of it. Tests of s
 (imports, `sys.path`, signals, launchers) use `python`, which starts a new interpreter.
 """
 
-import contextlib
-import functools
 import json
-import multiprocessing
-import multiprocessing.forkserver
 import os
-import runpy
 import subprocess
 import sys
-import tempfile
 import textwrap
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
+import forking
+from forking import TIME_LIMIT
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 FURTHER = ROOT / "tests" / "further"
-TIME_LIMIT = 300
+also_preloaded = None  # The fixture `frameworks` sets it.
 
 # GRADSAN_STRICT makes a failure inside gradsan raise instead of switching a check off.
 os.environ.update(OMP_NUM_THREADS="1", NO_COLOR="1", GRADSAN_STRICT="1")
+_SEARCHED = os.environ.get("PYTHONPATH"), str(ROOT / "tests" / "startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _SEARCHED))
 
 
 @dataclass
@@ -91,57 +87,11 @@ def ranks(*command, cwd, port):
 
 
 def _fork(command, cwd, env):
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    if not forking.IS_POSSIBLE:
         return python(*command, cwd=cwd, env=env)
     return _forks(command, cwd, [env or {}])[0]
 
 
 def _forks(command, cwd, environments):
-    context = multiprocessing.get_context("forkserver")
-    _start_server(context)
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as ending:
-        started = {}
-        for number, env in enumerate(environments):
-            outputs = [Path(folder, f"{name}{number}") for name in ("stdout", "stderr")]
-            arguments = command, cwd, {**os.environ, **env}, outputs
-            process = context.Process(target=_child, args=arguments)
-            process.start()
-            ending.callback(process.kill)
-            started[process] = outputs
-        for process in started:
-            process.join(TIME_LIMIT)
-            if process.is_alive():
-                raise TimeoutError(command)
-        return [
-            Result(process.exitcode, *(path.read_text(encoding="utf-8") for path in outputs))
-            for process, outputs in started.items()
-        ]
-
-
-@functools.cache
-def _start_server(context):
-    """Before Python 3.13 the server does not get our `sys.path`, only our folder."""
-    context.set_forkserver_preload(["preloaded"])
-    with contextlib.chdir(ROOT / "tests"):
-        multiprocessing.forkserver.ensure_running()
-
-
-def _child(command, cwd, environment, outputs):
-    os.chdir(cwd)
-    os.environ.update(environment)
-    # Or a program that sets no seed would pass on some runs only.
-    torch.default_generator.manual_seed(int(environment.get("RANK", 0)))
-    multiprocessing.set_start_method(None, force=True)
-    for descriptor, path in enumerate(outputs, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
-    if command[0] == "-m":
-        from gradsan.cli import main
-
-        sys.exit(main(command[2:]))
-    sys.argv = command
-    sys.path.insert(0, str(Path(command[0]).resolve().parent))
-    try:
-        runpy.run_path(command[0], run_name="__main__")
-    except Exception:
-        traceback.print_exc()
-        sys.exit(1)
+    whole = [{**os.environ, **env} for env in environments]
+    return [Result(*each) for each in forking.run(command, cwd, whole, also_preloaded)]

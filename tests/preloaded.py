@@ -3,9 +3,10 @@
 import gc
 
 import numpy  # noqa: F401
-import torch._dynamo  # noqa: F401
+import torch._dynamo.repro.after_dynamo  # noqa: F401
 
 import gradsan.cli.run
+import gradsan.output.html
 import gradsan.repair.candidates
 import gradsan.rules
 import gradsan.runtime.monitor
@@ -15,3 +16,4 @@ gradsan.rules.parts("static")
 for rule in gradsan.rules.RULES:
     gradsan.rules.recipes(rule)
 gc.freeze()  # A fork's first collections would copy every page.
+gc.set_threshold(*gc.get_threshold()[:2], 10)  # As it is without startup/sitecustomize.py.

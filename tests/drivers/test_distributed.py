@@ -7,7 +7,7 @@ import sys
 from importlib import metadata
 
 import pytest
-from harness import gradsan, plain, python, ranks, watched
+from harness import gradsan, plain, ranks, watched
 from planting import causes, copy_programs, plant
 
 pytestmark = pytest.mark.slow
@@ -98,9 +98,10 @@ def test_a_clean_job_has_the_same_losses_and_no_more_collective_calls(job, forke
 
 @ranked
 @pytest.mark.parametrize("strategy", ["ddp", FSDP])
-def test_a_bug_of_every_rank_is_printed_once_and_merged(job, torchrun, strategy):
+def test_a_bug_of_every_rank_is_printed_once_and_merged(job, torchrun, forked, strategy):
     place = plant(job / "parallel.py", *KEPT)
-    assert printed(torchrun(*WATCH, "parallel.py", strategy)) == ["graph-leak"]
+    launch = torchrun if strategy == "ddp" else forked
+    assert printed(launch(*WATCH, "parallel.py", strategy)) == ["graph-leak"]
     found = merged(job)
     assert causes(found) == [("graph-leak", *place)]
     assert found[0]["ranks"] == [0, 1]
@@ -151,10 +152,12 @@ def test_freed_shards_are_not_read_when_the_loss_is_nan(job, forked, strategy):
 
 
 @ranked
-def test_a_bug_of_one_rank_is_printed_again_by_the_next_job(job, torchrun):
+def test_a_bug_of_one_rank_is_printed_again_by_the_next_job(job, forked, monkeypatch):
+    """Under torchrun, two jobs may have the same id and port."""
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     place = plant(job / "parallel.py", KEPT[0], "append(loss if dist.get_rank() else None)")
     for _ in range(2):
-        result = torchrun(*WATCH, "parallel.py", "ddp")
+        result = forked(*WATCH, "parallel.py", "ddp")
         assert printed(result) == ["graph-leak"]
         assert re.search(r"gradsan on rank 0: \d+ steps, no findings", result.stderr)
     found = merged(job)
@@ -209,7 +212,7 @@ def test_two_forwards_fail_only_of_the_buffer_broadcast(job, forked):
 )
 def test_ranks_that_the_program_starts_are_watched(job, method, rule, change):
     place = plant(job / "parallel.py", *change)
-    result = python(*WATCH, "--fail-on=warning", "spawning.py", method, cwd=job)
+    result = gradsan(*WATCH[2:], "--fail-on=warning", "spawning.py", method, cwd=job)
     assert (result.returncode, printed(result)) == (1, [rule]), result.stderr
     assert list(reports(job)) == ["found.json", "found.rank0.json", "found.rank1.json"]
     assert causes(reports(job)["found.json"]["findings"]) == [(rule, *place)]
@@ -219,9 +222,10 @@ def test_ranks_that_the_program_starts_are_watched(job, method, rule, change):
 @ranked
 @needs("lightning")
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
-def test_lightnings_launchers(job, port, strategy):
+def test_lightnings_launchers(job, frameworks, port, strategy):
     place = plant(job / "tagger.py", *KEPT)
-    result = python(*WATCH, "with_lightning.py", strategy, 2, cwd=job, env={"MASTER_PORT": port})
+    command = *WATCH[2:], "with_lightning.py", strategy, 2
+    result = gradsan(*command, cwd=job, env={"MASTER_PORT": port})
     assert (result.returncode, printed(result)) == (0, ["graph-leak"]), result.stderr
     assert ("found.json" in reports(job)) == (strategy == "ddp_spawn")
     found = merged(job)
@@ -230,13 +234,14 @@ def test_lightnings_launchers(job, port, strategy):
 
 @ranked
 @needs("accelerate")
-def test_install_under_accelerate_launch(job, port):
+def test_install_under_accelerate_launch(job, frameworks, port):
     place = plant(job / "tagger.py", *KEPT)
     install = "import gradsan\ngradsan.install(report='found.json')\nimport torch\n"
     plant(job / "with_accelerate.py", "import torch\n", install)
-    launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    (job / "launch.py").write_text("from accelerate.commands.launch import main\nmain()\n")
+    launcher = ["launch.py", "--multi_gpu", "--num_processes=2"]
     address = ["--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
-    result = python(*launcher, *address, "with_accelerate.py", cwd=job, env={"HF_HOME": str(job)})
+    result = plain(*launcher, *address, "with_accelerate.py", cwd=job, env={"HF_HOME": str(job)})
     assert (result.returncode, printed(result)) == (0, ["graph-leak"]), result.stderr
     found = merged(job)
     assert (causes(found), found[0]["ranks"]) == ([("graph-leak", *place)], [0, 1])

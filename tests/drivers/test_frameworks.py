@@ -39,7 +39,7 @@ BUGS = [
 
 
 @pytest.fixture
-def program(framework, tmp_path, monkeypatch):
+def program(framework, frameworks, tmp_path, monkeypatch):
     if importlib.util.find_spec(framework) is None:
         pytest.skip(f"{framework} is not installed")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

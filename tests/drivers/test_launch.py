@@ -196,12 +196,13 @@ def test_suppression(comment, settings, count, tmp_path):
 def test_include_makes_a_package_the_users(tmp_path):
     package = "import torch\ndef squash(x):\n    y = x.tanh()\n    y += 1\n    return y\n"
     write(tmp_path, {"site-packages/layers/__init__.py": package})
-    source = (
-        "import torch, layers\nlayers.squash(torch.ones(2, requires_grad=True)).sum().backward()"
-    )
+    source = "import sys, torch; sys.path.append('site-packages'); import layers\n"
+    source += "layers.squash(torch.ones(2, requires_grad=True)).sum().backward()"
     write(tmp_path, {"train.py": source})
-    env = {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site-packages"), *sys.path])}
-    assert "--> train.py:2" in run("train.py", cwd=tmp_path, env=env).stderr
+    assert "--> train.py:2" in harness.gradsan("run", "train.py", cwd=tmp_path).stderr
+    env = {
+        "PYTHONPATH": os.pathsep.join([str(tmp_path / "site-packages"), os.environ["PYTHONPATH"]])
+    }
     included = run("--include", "layers", "train.py", cwd=tmp_path, env=env)
     assert "--> site-packages/layers/__init__.py:4" in included.stderr
 

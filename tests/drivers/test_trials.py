@@ -176,7 +176,7 @@ def test_a_program_that_hangs_is_killed_with_its_children(project, tmp_path_fact
         assert note.exists()
 
 
-def test_trials_in_new_interpreters_as_on_windows_and_macos(project):
+def test_trials_in_new_interpreters_as_on_windows_and_macos(project, tmp_path_factory):
     before = with_files(project, TRAIN.format(steps=8), WRITES["open"], WRITES["torch"])
     code = """if True:
         from gradsan.drivers.trial.runner import Runner
@@ -186,6 +186,8 @@ def test_trials_in_new_interpreters_as_on_windows_and_macos(project):
         outcome = Runner("train.py", [], 200).run([Source("train.py", patched)])
         print(outcome.ending, outcome.findings, len(outcome.losses), outcome.trained, outcome.error)
     """
-    result = harness.python("-c", code, cwd=project.folder, env=UNENFORCED)
+    script = tmp_path_factory.mktemp("outside") / "start.py"
+    script.write_text(code)
+    result = harness.plain(script, cwd=project.folder, env=UNENFORCED)
     assert result.stdout.split() == ["finished", "()", "8", "4"], result.stderr
     assert project.files() == before

@@ -39,8 +39,9 @@ def disagreements(parameters, witnessed):
 
 
 @pytest.mark.parametrize(("case", "name"), PROGRAMS, ids=lambda value: str(value).split(".")[0])
-def test_the_account_and_the_verdict(case, name, tmp_path):
+def test_the_account_and_the_verdict(case, name, tmp_path, request):
     for package in case.labels.get("needs", ()):
+        request.getfixturevalue("frameworks")
         if not importlib.util.find_spec(package.removesuffix("-ppl").replace("-", "_")):
             pytest.skip(f"{package} is not installed")
     if torch.__version__ < case.labels.get("torch", "2.6"):
