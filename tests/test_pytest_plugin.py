@@ -252,6 +252,64 @@ def test_without_the_flag_only_marked_tests_are_watched_and_nothing_is_left_behi
     assert "test_nothing_is_left" not in failures
 
 
+def test_watching_starts_only_when_autograd_may_come_into_play(tmp_path):
+    source = """
+    import types
+
+    import gradsan
+    import pytest
+    import torch
+
+    def is_watched():
+        return bool(torch.overrides._get_current_function_mode_stack())
+
+    @pytest.fixture(scope="module")
+    def shared():
+        return types.SimpleNamespace(layer=torch.nn.Linear(2, 1))
+
+    @pytest.fixture(scope="module")
+    def weight():
+        return torch.ones(2, requires_grad=True)
+
+    class Fitter:
+        def __call__(self):
+            self.write()
+
+        def write(self):
+            torch.ones(2, requires_grad=True).add_(1)
+
+    def test_arithmetic():
+        assert torch.ones(2).sum() == 2 and not is_watched()
+
+    def test_first_use(shared, weight):
+        assert is_watched()
+
+    def test_hidden_module(shared):
+        assert not is_watched()
+        shared.layer(torch.ones(2))
+        assert is_watched()
+
+    def test_given_tensor(weight):
+        weight.add_(1)
+
+    def test_through_a_class():
+        Fitter()()
+
+    def test_own_watch():
+        with gradsan.watch():
+            pass
+        assert is_watched()
+
+    def test_nothing_is_left():
+        assert not is_watched()
+    """
+    _, failures = run(tmp_path, source, "--gradsan", forked=True)
+    assert rules(failures) == {
+        "test_given_tensor": ["leaf-write"],
+        "test_through_a_class": ["leaf-write"],
+    }
+
+
 @pytest.mark.parametrize("options", [[], ["--gradsan"]])
 def test_torch_is_not_imported(tmp_path, options):
     source = f"""

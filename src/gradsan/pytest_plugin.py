@@ -6,13 +6,17 @@ Every pytest run loads this module, so the rest of gradsan is imported only for 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from gradsan.drivers.watching.options import Options
     from gradsan.drivers.watching.session import Session
+    from gradsan.drivers.watching.standby import Standby
     from gradsan.findings.model import Finding
 
 _MOST_LISTED = 3
@@ -20,12 +24,14 @@ _MOST_LISTED = 3
 
 @dataclasses.dataclass
 class _Watched:
-    session: Session
+    standby: Standby
     told: list[Finding] = dataclasses.field(default_factory=list)  # Under failed subtests.
     last_error: BaseException | None = None  # Held, since a session knows an error by its id.
 
 
 _WATCHED: pytest.StashKey[_Watched] = pytest.StashKey()
+_OPTIONS: pytest.StashKey[dict[Path, Options]] = pytest.StashKey()  # By the tests' file.
+_SETTING_UP: pytest.StashKey[Standby] = pytest.StashKey()  # That of the current test.
 # For a test that ran a backward: its closing line, or nothing if all that could train did.
 _DOUBT: pytest.StashKey[str] = pytest.StashKey()
 
@@ -48,11 +54,16 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     """Watching starts before the fixtures, since they make the models."""
     __tracebackhide__ = True
-    if not item.config.getoption("gradsan") and not item.get_closest_marker("gradsan"):
+    marked = item.get_closest_marker("gradsan")
+    if not marked and not item.config.getoption("gradsan"):
         return (yield)
-    session = _session_for(item)
-    item.stash[_WATCHED] = _Watched(session)
-    session.start()
+    standby = item.config.stash[_SETTING_UP] = _standby_for(item)
+    item.stash[_WATCHED] = _Watched(standby)
+    if marked or not isinstance(item, pytest.Function):
+        standby.start()
+    else:
+        standby.expect([item.function, item.cls], ["setUp", "setUpClass", "setup_method"])
+        standby.arm()
     try:
         return (yield)
     except BaseException as error:
@@ -60,11 +71,21 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
         raise
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> None:
+    if standby := request.config.stash.get(_SETTING_UP, None):
+        standby.expect([fixturedef.func])
+
+
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     if _WATCHED not in item.stash:
         return (yield)
+    if isinstance(item, pytest.Function) and item.funcargs:
+        item.stash[_WATCHED].standby.expect([item.function, *item.funcargs.values()])
     try:
         yield
     except BaseException as error:
@@ -79,9 +100,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> None:
     """For a test that was set up and not called, as with `--setup-only`."""
-    if _WATCHED in item.stash:
-        item.stash[_WATCHED].session.close()
-        del item.stash[_WATCHED]
+    if _WATCHED in item.stash and (session := _stop_waiting(item).standby.session):
+        session.close()
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -124,18 +144,33 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         terminalreporter.line(f"  and {len(rest):,} more; `-rP` shows each test's closing line")
 
 
-def _session_for(item: pytest.Item) -> Session:
+def _standby_for(item: pytest.Item) -> Standby:
     from gradsan.drivers.watching.options import checked_options
-    from gradsan.drivers.watching.session import Session
+    from gradsan.drivers.watching.standby import Standby
     from gradsan.errors import GradsanError
 
+    known = item.config.stash.setdefault(_OPTIONS, {})
     try:
-        # A test is short, so nothing in it is worth sleeping through.
-        options = checked_options(folder=item.path.parent, record="all")
-        ignored = (*options.settings.ignore, *_allowed(item))
+        if item.path not in known:  # A test is short, so nothing in it is worth sleeping through.
+            known[item.path] = checked_options(folder=item.path.parent, record="all")
+        options, allowed = known[item.path], _allowed(item)
     except GradsanError as error:
         raise pytest.fail.Exception(f"gradsan: {error}", pytrace=False) from None
-    settings = dataclasses.replace(options.settings, ignore=ignored)
+    return Standby(functools.partial(_session, options, allowed), options.include)
+
+
+def _stop_waiting(item: pytest.Item) -> _Watched:
+    """pytest keeps its items to the end, and they are not to keep their sessions."""
+    watched = item.stash[_WATCHED]
+    del item.stash[_WATCHED], item.config.stash[_SETTING_UP]
+    watched.standby.disarm()
+    return watched
+
+
+def _session(options: Options, allowed: list[str]) -> Session:
+    from gradsan.drivers.watching.session import Session
+
+    settings = dataclasses.replace(options.settings, ignore=(*options.settings.ignore, *allowed))
     session = Session(dataclasses.replace(options, settings=settings))
     session.publisher.display = lambda finding: None
     return session
@@ -170,7 +205,10 @@ def _conclude_subtest(watched: _Watched, error: BaseException) -> None:
     """Add the findings so far to the subtest's error, and start afresh for the next one."""
     from gradsan.output.terminal import render_finding
 
-    session = watched.session
+    if isinstance(error, RuntimeError):
+        watched.standby.start()
+    if (session := watched.standby.session) is None:
+        return
     _diagnose(session, error)
     if session.monitor:
         session.monitor.finish(session.cut_short)
@@ -183,21 +221,30 @@ def _conclude_subtest(watched: _Watched, error: BaseException) -> None:
 
 def _conclude(item: pytest.Item, error: BaseException | None) -> None:
     """Add the findings to the test's error; without one, fail the test if they call for it."""
+    __tracebackhide__ = True
+    if isinstance(error, RuntimeError):  # It may be autograd's, from a use that nothing gave away.
+        item.stash[_WATCHED].standby.start()
+    watched = _stop_waiting(item)
+    if session := watched.standby.session:
+        _report(item, session, watched.told, error)
+
+
+def _report(
+    item: pytest.Item, session: Session, told: list[Finding], error: BaseException | None
+) -> None:
     from gradsan.findings.model import Report, reaches
     from gradsan.findings.report import merge
     from gradsan.output.outcome import established
     from gradsan.output.terminal import plain, render_finding, render_summary
 
     __tracebackhide__ = True
-    watched = item.stash[_WATCHED]
-    del item.stash[_WATCHED]  # pytest keeps its items to the end.
     if error is not None:
-        _diagnose(watched.session, error)
-    report = watched.session.close()
+        _diagnose(session, error)
+    report = session.close()
     findings = report.findings
     parts = list(map(render_finding, findings))
     if report.steps:
-        report = merge([report, Report(tuple(watched.told))])
+        report = merge([report, Report(tuple(told))])
         parts.append(render_summary(report, asker=None))
         states = {parameter.state for parameter in report.parameters} - {"frozen"}
         item.stash[_DOUBT] = "" if states == {"trained"} else plain(established(report))
