@@ -197,6 +197,7 @@ def _carried(reuse: Reuse, seam: Seam) -> Finding:
     place = hop.place if hop else seam.site.outside_modules(reuse.second.site).place
     name = hop.name if hop else places.result_name(place)
     step = reuse.crash.evidence.log.step_of_node(seam.producer) or reuse.first.step
+    step = min(step, reuse.first.step)  # It may have been made after that step's backward.
     message = f"`{name}` carries the graph of step {step} into step {reuse.second.step}"
     related: list[Location | None] = []
     figures: dict[str, int] = {}

@@ -72,6 +72,7 @@ class Crash:
     site: Site
     frames: list[FrameType]  # The traceback's, innermost first.
     user_frames: list[FrameType]
+    _borrowed: int | None = None  # The oldest node whose line is that of a recorded counterpart.
 
     @cached_property
     def message(self) -> str:
@@ -155,7 +156,10 @@ class Crash:
         return graph.walk(self.roots)
 
     def op_of(self, number: int) -> Op | None:
-        return self.evidence.op_of(number, self.walk.nodes.get(number))
+        op = self.evidence.op_of(number, self.walk.nodes.get(number))
+        if op and not op.start <= number < op.end:
+            self._borrowed = min(number, self._borrowed or number)
+        return op
 
     @cached_property
     def holdings(self) -> list[Holding]:
@@ -185,6 +189,11 @@ class Crash:
         related: Sequence[Location | None] = (),
         **details: Any,
     ) -> Finding:
+        evidence, notes = self.evidence, details.get("notes", ())
+        if self._borrowed and evidence.slept and not any("--record" in note for note in notes):
+            how = evidence.recording(evidence.log.step_of_node(self._borrowed) or evidence.step)
+            guess = "the recorder slept then, so the lines are those of an earlier step"
+            details["notes"] = (*notes, f"{guess}; {how}")
         return self.evidence.finding(
             "error", message, cause, label, related=related, crash=True, **details
         )

@@ -24,7 +24,7 @@ from gradsan.runtime.queries.terms import Reach, terms_of
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
 
-RECORD_ALL = "the recorder may have slept through that step; `--record all` keeps it awake"
+_LEAD = 3  # Steps. What ends one was mostly set up in it, or in the one before.
 
 
 class Evidence(Facts):
@@ -35,9 +35,17 @@ class Evidence(Facts):
     def why_unseen(self) -> str:
         """Why the recorder knows nothing of something that happened."""
         if self.slept:
-            return RECORD_ALL
+            return f"the recorder may have slept then; {self.recording(self.step)}"
         long_ago = f", or over {CAPACITY:,} operations earlier" * (self.log.tick > CAPACITY)
         return f"it happened in code that gradsan cannot see{long_ago}"
+
+    def recording(self, since: int) -> str:
+        """How to record from a little before that step up to now. If those steps were asked for,
+        what matters must lie further back."""
+        first, last = max(min(since, self.step) - _LEAD, 1), self.step + 1
+        if first in self.wanted and last in self.wanted:
+            return f"{self.command('run', '--record', 'all')} records every step"
+        return f"{self.command('run', '--record', f'{first}:{last}')} records those steps"
 
     def command(self, *words: str) -> str:
         """A command of gradsan's for this program, as code."""
