@@ -115,11 +115,12 @@ class Call:
 class Site:
     """The user's calls, innermost first. Equal chains are one object."""
 
-    __slots__ = ("calls", "reached")
+    __slots__ = ("calls", "no_forward_via", "reached")
 
     def __init__(self, calls: tuple[Call, ...]) -> None:
         self.calls = calls
         self.reached = False  # Some backward went through a node made here.
+        self.no_forward_via: str | None = None  # Calls through this were in no module's forward.
 
     @property
     def place(self) -> Place:

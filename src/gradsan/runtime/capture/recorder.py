@@ -417,9 +417,13 @@ class Recorder:
 
 def _note_running(op: Op, frame: FrameType | None) -> None:
     new = [leaf for leaf in op.leaves if not leaf.ran]
-    if new and any(f.f_code.co_name in ("forward", internals.MODULE_CALL) for f in _nearby(frame)):
+    if not new or op.site is None or op.site.no_forward_via == op.via:
+        return
+    if any(f.f_code.co_name in ("forward", internals.MODULE_CALL) for f in _nearby(frame)):
         for leaf in new:
             leaf.ran = op.site
+    else:
+        op.site.no_forward_via = op.via
 
 
 def _nearby(frame: FrameType | None) -> Iterator[FrameType]:
