@@ -72,7 +72,7 @@ def test_fault_in_a_diagnosis_leaves_the_programs_error(rule, diagnose, tmp_path
         "runtime.capture.backwards.Backwards.read",
         "runtime.capture.backwards.Backwards.finish",
         "source.sites.Sites.capture",
-        "runtime.capture.new_lines.NewLines.unseen_lines",
+        "runtime.capture.new_lines.NewLines._is_generated",
     ],
 )
 def test_fault_in_the_recorder_lets_training_finish(part, tmp_path):

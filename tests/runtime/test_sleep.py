@@ -180,3 +180,43 @@ def test_sleeps_while_every_graph_has_another_size(tmp_path):
     loop = LOOP.replace("w.grad = None", "w.data -= 0.001 * w.grad; w.grad = None")
     result = harness.watched(tmp_path, loop + "print(sum(map(step, range(200, 300))))")
     assert int(result.stdout) < 30
+
+
+@pytest.mark.parametrize(
+    ("line", "rule", "cause"),
+    [
+        ("(optimizer.zero_grad, int)[step > 100]()", "uncleared-grad", 12),
+        ("kept.append((loss.item(), loss)[step > 100])" + CLEAR, "graph-leak", 11),
+    ],
+)
+def test_wakes_for_a_symptom_where_no_branch_tells(line, rule, cause, tmp_path):
+    source = (
+        LATE.replace("LINE", line).replace("BUSY", "0").replace("torch\n", "torch; kept = []\n", 1)
+    )
+    alarms = harness.watched(tmp_path, source).alarms
+    assert [(f["rule"], f["cause"]["line"]) for f in alarms] == [(rule, cause)]
+
+
+def test_a_crash_in_sleep_gives_the_command_that_finds_its_cause(tmp_path):
+    source = LATE.replace("LINE", "(hidden.add, hidden.add_)[step > 140](1)" + CLEAR)
+    source = source.replace("BUSY", "0")
+    (guess,) = harness.watched(tmp_path, source).alarms
+    (span,) = re.findall(r"`gradsan run --record (\d+:\d+) train.py`", " ".join(guess["notes"]))
+    (sure,) = harness.watched(tmp_path, source, "--record", span).alarms
+    assert guess["cause"]["line"] != sure["cause"]["line"] == 11
+    assert "--record" not in " ".join(sure["notes"])
+
+
+def test_generated_methods_of_a_library_wake_nothing(tmp_path):
+    loop = LOOP.replace("w.grad = None", "w.data -= 0.001 * w.grad; w.grad = None")
+    source = f"""{loop}import pstats, functools
+for make in [int] * 100 + [functools.partial(pstats.StatsProfile, 1.0, {{}})]:
+    make()
+    awake = step(0)
+print(awake)"""
+    assert harness.watched(tmp_path, source).stdout == "False\n"
+
+
+def test_sleeps_soon_in_code_that_builds_no_graph(tmp_path):
+    source = LOOP + "x = torch.ones(2)\nprint([(x + 1, is_awake())[1] for _ in range(9000)][-1])"
+    assert harness.watched(tmp_path, source).stdout == "False\n"

@@ -1,5 +1,6 @@
 """Whether the recorder is looking: asleep or awake, stepping aside, or switched off by a fault."""
 
+import math
 import threading
 from collections.abc import Callable
 
@@ -81,6 +82,7 @@ class Attention:
             if coverage.asleep:
                 coverage.miss(Gap.ASLEEP, self.facts.step)
             coverage.asleep = not awake
+            self.facts.steps.pace(self.schedule.step_work if not awake else math.inf)
             self.lines.renew(self.schedule.step_values)
 
     def interrupt(self) -> None:

@@ -13,6 +13,7 @@ from gradsan.runtime.capture.backwards import Backwards
 from gradsan.runtime.capture.hooks import Hooks, Sampler
 from gradsan.runtime.capture.losses import LossWatch
 from gradsan.runtime.capture.new_lines import TRACES
+from gradsan.runtime.capture.symptoms import GraphHabit
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.events import BackwardEnded, BackwardStarted, LiveBackward
 from gradsan.runtime.facts.records import BackwardRecord
@@ -30,7 +31,7 @@ class Engine:
     def __init__(self, hooks: Hooks, sampler: Sampler, review: Callable[[int], None]) -> None:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
         self._review = review  # Told the step at each pass that is looked at.
-        self._sampler, self._losses = sampler, LossWatch()
+        self._sampler, self._losses, self._graphs = sampler, LossWatch(), GraphHabit()
         self.backwards = Backwards(hooks.attention, hooks.recorder)
         self.on_novel_pass: Callable[[], object] = lambda: None
 
@@ -116,7 +117,7 @@ class Engine:
                 attention.interrupt()  # An error cut that step short.
             record = self._begin(frame, args, kwargs)
             if not attention.awake:
-                self._glance(record.step, outputs)
+                self._glance(record, outputs)
             if not attention.awake and not attention.wants_next_pass:
                 return record
             with attention.lock, internals.unobserved():
@@ -127,14 +128,15 @@ class Engine:
             attention.fail(error)
             return None
 
-    def _glance(self, step: int, outputs: Sequence[Any]) -> None:
-        """While asleep: wake if the loss has gone bad, or the rest is over."""
-        with self._attention.lock:
+    def _glance(self, record: BackwardRecord, outputs: Sequence[Any]) -> None:
+        """While asleep: wake if the rest is over, the loss has gone bad, or graphs stay alive."""
+        attention, step, loss = self._attention, record.step, outputs[0] if outputs else None
+        with attention.lock:
             self._review(step)
-        if self._attention.schedule.is_rested(step) or (
-            outputs and self._losses.is_bad(outputs[0])
-        ):
-            self._attention.wake()
+        if attention.schedule.is_rested(step) or self._losses.is_bad(loss):
+            attention.wake()
+        elif record.accumulates and (steady_for := self._graphs.read(loss, step)):
+            attention.wake_for_oddity(steady_for)
 
     def _failed(self, started: Started) -> None:
         if not internals.in_backward():

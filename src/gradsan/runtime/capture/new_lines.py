@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.process import signals
+from gradsan.source.texts import Owner
 
 MOST_CODES = 50_000
 TRACES = sys.version_info < (3, 12)
@@ -80,7 +81,7 @@ class NewLines:
         """Equal code objects share an entry, so that code compiled in every step is not new."""
         code = frame.f_code
         try:
-            if not self.facts.sites.is_user(code):
+            if not self.facts.sites.is_user(code) or self._is_generated(frame):
                 return None
             found = self._untrodden.get(code)
             if found is None and len(self._untrodden) < MOST_CODES:
@@ -91,6 +92,16 @@ class NewLines:
         except Exception as error:  # It would be raised in the program's own frame.
             self._on_fault(error)
             return None
+
+    def _is_generated(self, frame: FrameType) -> bool:
+        """The methods of a library's dataclasses and named tuples have no file, as if the user
+        had given them to `exec`."""
+        if frame.f_code.co_filename != "<string>":
+            return False
+        path = frame.f_globals.get("__file__")
+        if isinstance(path, str):
+            return self.facts.sites.texts.owner(path) is not Owner.USER
+        return str(frame.f_globals.get("__name__")).startswith("namedtuple_")
 
     def announce(self, frame: FrameType) -> None:
         self._on_news()

@@ -12,9 +12,11 @@ from torch.optim.optimizer import (
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.hooks import Hooks, Sampler
+from gradsan.runtime.capture.new_lines import TRACES
+from gradsan.runtime.capture.symptoms import INTERVAL, GradientHabit
 from gradsan.runtime.facts.events import OptimizerStep
 from gradsan.runtime.facts.records import OptimizerRecord
-from gradsan.runtime.facts.registry import parameters_of
+from gradsan.runtime.facts.registry import ByIdentity, parameters_of
 
 
 def _is_fed(optimizer: Optimizer, record: OptimizerRecord) -> bool:
@@ -31,6 +33,7 @@ class Optimizers:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
         self._sampler = sampler
         self._looks: dict[OptimizerRecord, Callable[[Optimizer], None]] = {}  # Under way.
+        self._habits: ByIdentity[Optimizer, GradientHabit] = ByIdentity()
 
     def install(self) -> None:
         self._hooks.after(Optimizer, "__init__", self._built)
@@ -47,15 +50,25 @@ class Optimizers:
 
     def _before_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         """What a library's optimizer does within a step is known, unless it calls a closure."""
-        plain = len(args) == 1 and all(value is None for value in kwargs.values())
+        attention, record = self._attention, self._facts.registry.record_of(optimizer, None, 0)
+        due = attention.awake or record.steps >= record.due or _is_fed(optimizer, record)
+        if attention.resting and not (due or TRACES):  # There is nothing to pause.
+            return
+        plain = len(args) == 1 and not (kwargs and any(x is not None for x in kwargs.values()))
         if plain and type(optimizer).__module__.startswith("torch."):
-            if self._attention.thread.stepping is None:
-                self._attention.pause_for_step(optimizer)
-        record = self._facts.registry.record_of(optimizer, None, 0)
-        if record.steps >= record.due or self._attention.awake or _is_fed(optimizer, record):
+            if attention.thread.stepping is None:
+                attention.pause_for_step(optimizer)
+        if due:
             closure = any(map(callable, (*args[1:], *kwargs.values())))
             if look := self._sampler.before_step(optimizer, record, closure):
                 self._looks[record] = look
+
+    def _look_for_symptoms(self, optimizer: Optimizer, record: OptimizerRecord) -> None:
+        if (habit := self._habits.get(optimizer)) is None:
+            self._habits.put(optimizer, habit := GradientHabit())
+        self._facts.steps.skim_none()  # The next backward's loss and graph are read too.
+        if steady_for := habit.read(optimizer, record.steps):
+            self._attention.wake_for_oddity(steady_for)
 
     def _after_step(self, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         attention = self._attention
@@ -71,5 +84,7 @@ class Optimizers:
                 self._hooks.emit(OptimizerStep(record, parameters, op))
         if self._looks and (look := self._looks.pop(record, None)):
             look(optimizer)
+        if not record.steps % INTERVAL:
+            self._look_for_symptoms(optimizer, record)
         if attention.thread.stepping in (None, id(optimizer)):
             attention.end_pause()

@@ -19,7 +19,7 @@ _LONGEST_IDLING, _SHORTEST_IDLING = 8000, 500
 _VALUES_PER_WORK = 7500  # Computing so many costs about what starting one operation does.
 _REST = 1000  # Asleep, the program does this many times the work that the last window recorded,
 _SHORTEST_REST = 100  # and at least so many steps.
-_STEADY = 24  # Passes with nothing new, after which an oddity is worth a waking at any price,
+_STEADY = 48  # Steps with nothing new, after which an oddity is worth a waking at any price,
 _ODD_WAKINGS = 8  # so many times in a job.
 # Other oddities may have this much work recorded, and beyond it this share of the program's.
 _ODD_WORK, _ODD_SHARE = 3000, 1 / 500

@@ -37,6 +37,8 @@ class _Fuse:
                 queue.draining = False
 
 
-def fuse(node: Node) -> None:
+def fuse(node: Node) -> object:
+    """Returns something that lives as long as the node."""
     if "gradsan" not in node.metadata:
         node.metadata["gradsan"] = _Fuse(node.next_functions)
+    return node.metadata["gradsan"]

@@ -1,6 +1,7 @@
 """Counting backward passes and steps, awake or asleep."""
 
 import threading
+from operator import itemgetter
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.log import Log
@@ -11,7 +12,8 @@ _SIZES_KEPT = 4096
 _LOGGED = 8
 _SKIM_SHARE = 16  # The longer the job, the more passes in a row are skimmed, up to the next number.
 _MOST_SKIMS = 126
-_clock = internals.clock
+_LOOK_WORK, _MOST_SLACK = 64, 8  # Both grow for steps of less work than this, up to so many times.
+_clock, _LIKE = internals.clock, itemgetter(1)
 
 
 class _Thread(threading.local):
@@ -25,7 +27,7 @@ class Steps:
         self._log = log
         self._wanted = wanted  # The steps to record in any case, which no skimming may overrun.
         self._count = self.passes = 0
-        self._skims_left = 0
+        self._skims_left, self._slack = 0, 1
         self.is_novel = False  # No earlier pass from the last one's line came after as many nodes.
         self.steady_for = 0  # How many passes lay between the last two novel ones.
         self._last_novel = 0
@@ -41,7 +43,10 @@ class Steps:
         self._thread.clock = internals.clock()
 
     def start_job(self) -> None:
-        self._first_pass, self._skims_left = self.passes, 0
+        self._first_pass, self._skims_left, self._slack = self.passes, 0, 1
+
+    def pace(self, step_work: float) -> None:
+        self._slack = max(1, min(int(_LOOK_WORK / step_work), _MOST_SLACK))
 
     def skim_none(self) -> None:
         self._skims_left = 0
@@ -63,6 +68,7 @@ class Steps:
         skimmed, self._skimmed = self._skimmed, []
         if len(skimmed) > _LOGGED:
             self._log.passes.clear()
+            skimmed = self._count_at_once(skimmed)
         for position, (clock, like) in enumerate(skimmed, -len(skimmed)):
             if like.site in self._in_step:
                 self._count += 1
@@ -74,6 +80,17 @@ class Steps:
                     self.passes, self._count, like.site, clock, like.retains, like.accumulates
                 )
                 self._log.passes.append(record)
+
+    def _count_at_once(
+        self, skimmed: list[tuple[int, BackwardRecord]]
+    ) -> list[tuple[int, BackwardRecord]]:
+        """Where each pass is a step of its own. Gives those that are still to be counted."""
+        site = skimmed[0][1].site
+        if self._in_step != {site} or any(x.site is not site for x in set(map(_LIKE, skimmed))):
+            return skimmed
+        self._count += len(skimmed) - _LOGGED
+        self.passes += len(skimmed) - _LOGGED
+        return skimmed[-_LOGGED:]
 
     @property
     def all_passes(self) -> int:
@@ -96,7 +113,8 @@ class Steps:
         self.passes += 1
         record = BackwardRecord(self.passes, self._count, site, clock, retains, accumulates)
         self._log.passes.append(record)
-        self._skims_left = min((self.passes - self._first_pass) // _SKIM_SHARE, _MOST_SKIMS)
+        done = self.passes - self._first_pass
+        self._skims_left = min(done * self._slack // _SKIM_SHARE, _MOST_SKIMS * self._slack)
         if self._count < self._wanted.start:
             self._skims_left = max(0, min(self._skims_left, self._wanted.start - self._count - 2))
         self.is_novel = (site, new_nodes) not in self._sizes and len(self._sizes) < _SIZES_KEPT
