@@ -66,8 +66,8 @@ class RecordingMode(TorchFunctionMode):
             if len(self._names) >= _MOST_CACHED:
                 self._names.clear()
             name = self._names[func] = operation_name(func)
-        relay = self._relay_from(frame)
         paused = TRACES and attention.lines.pause()  # Tracing our own lines is dear.
+        relay = self._relay_from(frame)
         try:
             if not name or not attention.awake or internals.in_transform():
                 return relay(func, args, kwargs)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable
-from typing import final
+from typing import Any, final
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from gradsan.runtime.facts.arrivals import Arrivals
 
 _WHOLE = frozenset({torch.bool, torch.int64, torch.int32, torch.uint8})
 _USUAL = frozenset({torch.float32, torch.float64})
+_FEW = 32  # Elements, which Python sums in less time than it takes to start an operation.
 
 
 def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
@@ -24,7 +26,7 @@ def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
         if each is None or each.dtype in _WHOLE:
             continue
         if each.dtype in _USUAL and each.is_cpu and internals.has_values(each):  # Most calls.
-            if each.numel() == 1 and math.isfinite(each.item()):
+            if 0 < each.numel() <= _FEW and math.isfinite(_total(each.tolist(), each.dim())):
                 continue
             readable: Iterable[Tensor] = (each.detach() if each.requires_grad else each,)
         else:
@@ -33,6 +35,12 @@ def in_doubt(tensors: Iterable[Tensor | None]) -> list[Tensor]:
             if not tensor.is_cpu or tensor.sum().item() * 0 != 0:
                 doubtful.append(tensor)
     return doubtful
+
+
+def _total(values: Any, depth: int) -> float:
+    for _ in range(depth - 1):
+        values = itertools.chain.from_iterable(values)
+    return sum(values) if depth else values
 
 
 def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
