@@ -173,5 +173,7 @@ class Engine:
             attention.novelties += 1
         if not attention.awake:
             attention.schedule.wake()
-        attention.schedule.recorded_pass(nodes, step, facts.ledger.updates, attention.held)
+        may_update = facts.ledger.updates or any(facts.registry.optimizers.items())
+        updates = facts.ledger.updates if may_update else None
+        attention.schedule.recorded_pass(nodes, step, updates, attention.held)
         attention.end_pause()

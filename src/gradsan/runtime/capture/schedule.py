@@ -11,6 +11,8 @@ _WARM_UP_VALUES = 20_000_000  # In the results of those operations: checks read 
 WINDOW_STEPS = 6  # After any waking: enough to see something happen several times.
 _WINDOW_UPDATES = 5
 _LONGEST_WINDOW = 200  # Steps, for programs that update rarely or never.
+# A job with nothing to update, such as a sampler, needs only so many, after so much work.
+_SHORTEST_WINDOW, _AMPLE_WORK = 4, 10_000
 _LONGEST_FORWARD = 30_000  # Operations with neither a backward pass nor a new line,
 _OPERATIONS_PER_NODE = 4  # or this many for each node of a graph that did get one.
 # Operations in a row that have nothing to do with training, if no backward has come since the
@@ -83,18 +85,23 @@ class Schedule:
             self._longest_idling = max(self._longest_idling // 2, _SHORTEST_IDLING)
             self._sleep()
 
-    def recorded_pass(self, nodes: int, step: int, updates: int, held: bool) -> None:
+    def recorded_pass(self, nodes: int, step: int, updates: int | None, held: bool) -> None:
+        """`updates` is None if the job has made none, and there is no optimizer to make one."""
         self._work += nodes / 2
         self._longest_forward = max(self._longest_forward, _OPERATIONS_PER_NODE * nodes)
         self._forward, self._longest_idling = 0, _LONGEST_IDLING
         new_step, self._step = step != self._step, step
         self._steps += new_step
         self._steps_awake += new_step
-        self._last_updates = updates
+        self._last_updates = updates or 0
         warm = self._work >= self._warm_up or self._steps_awake >= _WARM_UP_STEPS
         warm = warm or self._values >= _WARM_UP_VALUES
-        updated = updates - self._updates >= _WINDOW_UPDATES or self._steps >= _LONGEST_WINDOW
-        if warm and updated and self._steps >= WINDOW_STEPS and not held:
+        if updates is None and self._work >= _AMPLE_WORK:
+            seen = self._steps >= _SHORTEST_WINDOW and self._steps_awake >= WINDOW_STEPS
+        else:
+            updated = self._last_updates - self._updates >= _WINDOW_UPDATES
+            seen = self._steps >= (WINDOW_STEPS if updated else _LONGEST_WINDOW)
+        if warm and seen and not held:
             self._warm_up = 0
             self._sleep()
 
