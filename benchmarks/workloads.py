@@ -1,4 +1,4 @@
-"""Four training loops, from nearly all Python to nearly all arithmetic.
+"""Programs from nearly all Python to nearly all arithmetic.
 
     python workloads.py NAME [--anomaly] [STEPS]
 
@@ -6,6 +6,7 @@ Waits for a line of input, then prints the loop's processor seconds and the proc
 resident megabytes.
 """
 
+import random
 import resource
 import sys
 import time
@@ -62,14 +63,77 @@ def encoder():
     return with_adam(model, lambda: model(tokens))
 
 
+def random_trees():
+    """Every step folds another number of words, in another order."""
+    words, join = nn.Embedding(100, 16), nn.Linear(32, 16)
+
+    def fold(size):
+        if size == 1:
+            return words(torch.randint(100, ()))
+        left = random.randrange(1, size)
+        return join(torch.cat([fold(left), fold(size - left)])).tanh()
+
+    return with_adam(nn.ModuleList([words, join]), lambda: fold(random.randrange(5, 150)))
+
+
+def leapfrog():
+    """A learnt potential moves particles, so each move takes a derivative."""
+    potential = nn.Sequential(nn.Linear(3, 24), nn.Softplus(), nn.Linear(24, 1, bias=False))
+
+    def forward():
+        place, speed = torch.randn(12, 3, requires_grad=True), torch.zeros(12, 3)
+        for _ in range(random.randrange(10, 60)):
+            energy = potential(place).sum()
+            speed = speed - 0.05 * torch.autograd.grad(energy, place, create_graph=True)[0]
+            place = place + 0.05 * speed
+        return place
+
+    return with_adam(potential, forward)
+
+
+def count_pairs(text):
+    counts = {}
+    for index in range(len(text) - 1):
+        pair = text[index : index + 2]
+        if not pair:
+            raise ValueError("the text has shrunk")
+        counts[pair] = counts.get(pair, 0) + 1
+    return counts
+
+
+TEXT = "the quick brown fox jumps over the lazy dog " * 200
+
+
+def tokenising():
+    """Plain Python around one small layer, with a line that never runs."""
+    layer = nn.Linear(8, 1)
+    return with_adam(layer, lambda: layer(torch.tensor([*count_pairs(TEXT).values()][:8]) / 1e3))
+
+
+def inference():
+    model, batch = nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 4)), torch.rand(4, 8)
+
+    @torch.no_grad()
+    def step():
+        model(batch).softmax(1).argmax(1)
+
+    return step
+
+
 WORKLOADS = {
     "tiny": (by_hand, 20_000),
     "recurrent": (unrolled_gru, 400),
     "convolutional": (convolutions, 150),
     "transformer": (encoder, 60),
+    "trees": (random_trees, 400),
+    "derivatives": (leapfrog, 400),
+    "tokenising": (tokenising, 1500),
+    "python": (lambda: lambda: count_pairs(TEXT), 2000),
+    "inference": (inference, 80_000),
 }
 
 if __name__ == "__main__":
+    random.seed(0)
     torch.set_num_threads(1)
     torch.autograd.set_detect_anomaly("--anomaly" in sys.argv)
     build, steps = WORKLOADS[sys.argv[1]]
