@@ -218,5 +218,5 @@ print(awake)"""
 
 
 def test_sleeps_soon_in_code_that_builds_no_graph(tmp_path):
-    source = LOOP + "x = torch.ones(2)\nprint([(x + 1, is_awake())[1] for _ in range(9000)][-1])"
+    source = LOOP + "x = torch.ones(2)\nprint([(x + 1, is_awake())[1] for _ in range(4500)][-1])"
     assert harness.watched(tmp_path, source).stdout == "False\n"

@@ -17,7 +17,7 @@ _LONGEST_FORWARD = 30_000  # Operations with neither a backward pass nor a new l
 _OPERATIONS_PER_NODE = 4  # or this many for each node of a graph that did get one.
 # Operations in a row that have nothing to do with training, if no backward has come since the
 # waking. Each sleep for that reason halves the number, down to the second.
-_LONGEST_IDLING, _SHORTEST_IDLING = 8000, 500
+_LONGEST_IDLING, _SHORTEST_IDLING = 4000, 500
 _VALUES_PER_WORK = 7500  # Computing so many costs about what starting one operation does.
 _REST = 1000  # Asleep, the program does this many times the work that the last window recorded,
 _SHORTEST_REST = 100  # and at least so many steps.
