@@ -8,18 +8,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from gradsan.drivers.watching.options import Options
     from gradsan.drivers.watching.session import Session
     from gradsan.drivers.watching.standby import Standby
     from gradsan.findings.model import Finding
 
 _MOST_LISTED = 3
+_SET_UPS = "setUp", "setUpClass", "setup_method", "setup_class"
+_PLAIN = type(None), bool, int, float, str
 
 
 @dataclasses.dataclass
@@ -30,8 +30,7 @@ class _Watched:
 
 
 _WATCHED: pytest.StashKey[_Watched] = pytest.StashKey()
-_OPTIONS: pytest.StashKey[dict[Path, Options]] = pytest.StashKey()  # By the tests' file.
-_SETTING_UP: pytest.StashKey[Standby] = pytest.StashKey()  # That of the current test.
+_STANDBY: pytest.StashKey[Standby] = pytest.StashKey()
 # For a test that ran a backward: its closing line, or nothing if all that could train did.
 _DOUBT: pytest.StashKey[str] = pytest.StashKey()
 
@@ -57,12 +56,13 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     marked = item.get_closest_marker("gradsan")
     if not marked and not item.config.getoption("gradsan"):
         return (yield)
-    standby = item.config.stash[_SETTING_UP] = _standby_for(item)
+    standby = _standby(item.config)
     item.stash[_WATCHED] = _Watched(standby)
+    standby.begin(functools.partial(_session_for, item))
     if marked or not isinstance(item, pytest.Function):
         standby.start()
     else:
-        standby.expect([item.function, item.cls], ["setUp", "setUpClass", "setup_method"])
+        standby.expect_code((item.function, item.cls), _SET_UPS)
         standby.arm()
     try:
         return (yield)
@@ -75,8 +75,8 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_fixture_setup(
     fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
 ) -> None:
-    if standby := request.config.stash.get(_SETTING_UP, None):
-        standby.expect([fixturedef.func])
+    if standby := request.config.stash.get(_STANDBY, None):
+        standby.expect_code((fixturedef.func,))
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -84,8 +84,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     if _WATCHED not in item.stash:
         return (yield)
-    if isinstance(item, pytest.Function) and item.funcargs:
-        item.stash[_WATCHED].standby.expect([item.function, *item.funcargs.values()])
+    if isinstance(item, pytest.Function):
+        if given := [value for value in item.funcargs.values() if type(value) not in _PLAIN]:
+            item.stash[_WATCHED].standby.expect([item.function, *given])
     try:
         yield
     except BaseException as error:
@@ -100,8 +101,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> None:
     """For a test that was set up and not called, as with `--setup-only`."""
-    if _WATCHED in item.stash and (session := _stop_waiting(item).standby.session):
-        session.close()
+    if _WATCHED in item.stash:
+        if session := item.stash[_WATCHED].standby.end():
+            session.close()
+        del item.stash[_WATCHED]
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -144,33 +147,27 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         terminalreporter.line(f"  and {len(rest):,} more; `-rP` shows each test's closing line")
 
 
-def _standby_for(item: pytest.Item) -> Standby:
+def _standby(config: pytest.Config) -> Standby:
+    if _STANDBY not in config.stash:
+        from gradsan.drivers.watching.standby import Standby
+
+        standby = config.stash[_STANDBY] = Standby()
+        config.add_cleanup(standby.close)
+    return config.stash[_STANDBY]
+
+
+def _session_for(item: pytest.Item) -> Session:
     from gradsan.drivers.watching.options import checked_options
-    from gradsan.drivers.watching.standby import Standby
+    from gradsan.drivers.watching.session import Session
     from gradsan.errors import GradsanError
 
-    known = item.config.stash.setdefault(_OPTIONS, {})
     try:
-        if item.path not in known:  # A test is short, so nothing in it is worth sleeping through.
-            known[item.path] = checked_options(folder=item.path.parent, record="all")
-        options, allowed = known[item.path], _allowed(item)
+        # A test is short, so nothing in it is worth sleeping through.
+        options = checked_options(folder=item.path.parent, record="all")
+        ignored = (*options.settings.ignore, *_allowed(item))
     except GradsanError as error:
         raise pytest.fail.Exception(f"gradsan: {error}", pytrace=False) from None
-    return Standby(functools.partial(_session, options, allowed), options.include)
-
-
-def _stop_waiting(item: pytest.Item) -> _Watched:
-    """pytest keeps its items to the end, and they are not to keep their sessions."""
-    watched = item.stash[_WATCHED]
-    del item.stash[_WATCHED], item.config.stash[_SETTING_UP]
-    watched.standby.disarm()
-    return watched
-
-
-def _session(options: Options, allowed: list[str]) -> Session:
-    from gradsan.drivers.watching.session import Session
-
-    settings = dataclasses.replace(options.settings, ignore=(*options.settings.ignore, *allowed))
+    settings = dataclasses.replace(options.settings, ignore=ignored)
     session = Session(dataclasses.replace(options, settings=settings))
     session.publisher.display = lambda finding: None
     return session
@@ -222,10 +219,11 @@ def _conclude_subtest(watched: _Watched, error: BaseException) -> None:
 def _conclude(item: pytest.Item, error: BaseException | None) -> None:
     """Add the findings to the test's error; without one, fail the test if they call for it."""
     __tracebackhide__ = True
+    watched = item.stash[_WATCHED]
+    del item.stash[_WATCHED]  # pytest keeps its items to the end.
     if isinstance(error, RuntimeError):  # It may be autograd's, from a use that nothing gave away.
-        item.stash[_WATCHED].standby.start()
-    watched = _stop_waiting(item)
-    if session := watched.standby.session:
+        watched.standby.start()
+    if session := watched.standby.end():
         _report(item, session, watched.told, error)
 
 

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from gradsan import torch_internals as internals
 from gradsan.patching import Patches
 
-_PLACES = (
+PLACES = (
     (nn.Module, "__init__"),
     (nn.Module, "__call__"),
     (Optimizer, "__init__"),
@@ -27,9 +27,9 @@ def is_trainable(value: object) -> bool:
     return issubclass(type(value), (nn.Module, Optimizer))
 
 
-def lay(patches: Patches, trip: Callable[[], None], more: Iterable[tuple[object, str]]) -> None:
+def lay(patches: Patches, trip: Callable[[], None], places: Iterable[tuple[object, str]]) -> None:
     """`trip` is to undo the patches. The call then goes to whatever it has put in their place."""
-    for owner, name in (*_PLACES, *more):
+    for owner, name in places:
         if hasattr(owner, name):
             patches.set(owner, name, _wire(owner, name, trip))
 
