@@ -5,7 +5,9 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TORCH := torch==2.13.0
 # pip would compile on one core. Some packages hold files for another Python, which do not compile.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
-COMPILE := $(BIN)/python -m compileall -qq -j0 $(VENV) || true
+# A third of all the source is never imported: the packages' own tests, and other models than GPT-2.
+UNUSED := \Wtests\W|transformers\Wmodels\W(?!auto|gpt2|__init__)
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '$(UNUSED)' $(VENV) || true
 PYTEST_ARGS ?= -n auto --dist worksteal
 
 .PHONY: demo test test-quick docs lint frameworks test-versions
