@@ -3,6 +3,7 @@ import textwrap
 
 import harness
 import pytest
+import torch
 
 PREAMBLE = """\
 import torch
@@ -18,6 +19,7 @@ def batch():
 
 
 def pytest_collection_finish():
+    torch.set_num_threads(1)  # It was imported before the harness could say so.
     gc.freeze()  # Or each full collection walks through all of torch.
 
 

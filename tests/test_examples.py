@@ -103,4 +103,4 @@ def test_message_passing_finds_the_matchings_that_scipy_finds():
     generator = torch.Generator().manual_seed(0)
     costs = torch.rand(50, 8, 8, dtype=torch.float64, generator=generator)
     best = [linear_sum_assignment(one)[1].tolist() for one in costs.numpy()]
-    assert min_sum(costs, rounds=3000).argmin(2).tolist() == best
+    assert min_sum(costs, rounds=1000).argmin(2).tolist() == best

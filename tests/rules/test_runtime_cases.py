@@ -6,6 +6,8 @@ import torch
 from harness import FURTHER
 from judging import both_ways, cases
 
+from gradsan.runtime.capture.schedule import WINDOW_STEPS
+
 BUGS = [
     case
     for root in (harness.CASES, FURTHER)
@@ -39,14 +41,11 @@ def test_bug_is_traced_to_its_line(case, tmp_path):
     last_traceback = result.stderr.rpartition("Traceback (most recent call last)")[2]
     assert harness.ROOT.joinpath("src").as_posix() not in last_traceback
     assert case.is_explained_by(result) != ("missed" in case.labels), result.stderr
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("case", [*cases("crash"), *cases("silent")], ids=str)
-def test_bug_is_traced_with_the_shortest_waking(case, tmp_path):
-    result = harness.watched(tmp_path, case.source("bug.py"), env=SHORTEST_WAKING)
-    needs_its_nan(case, result)
-    assert case.is_explained_by(result), result.stderr
+    # No warm-up is shorter than that many steps, so a shorter run would only be repeated.
+    if case.folder.is_relative_to(harness.CASES) and result.report["steps"] >= WINDOW_STEPS:
+        result = harness.watched(tmp_path, env=SHORTEST_WAKING)
+        needs_its_nan(case, result)
+        assert case.is_explained_by(result), result.stderr
 
 
 @pytest.mark.slow
