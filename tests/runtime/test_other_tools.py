@@ -79,7 +79,7 @@ def test_data_loader_workers(method, tmp_path):
     result = harness.watched(tmp_path, source)
     assert [finding["rule"] for finding in result.findings] == ["uncleared-grad"]
     assert result.stderr.count("gradsan:") == 1
-    assert result.stdout == harness.plain("train.py", cwd=tmp_path).stdout
+    assert result.stdout == harness.python("train.py", cwd=tmp_path).stdout
 
 
 def test_compiled_step_with_backward_and_optimizer_compiles_as_often(tmp_path):
