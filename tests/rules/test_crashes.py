@@ -260,7 +260,7 @@ PROGRAMS = {
                 h.sum().backward()
         """),
         "stale-graph",
-        "TORCH_COMPILE_DISABLE=1",
+        "`h` carries the graph of step 1",
     ),
     "after TorchScript": (
         alone("""

@@ -118,7 +118,15 @@ WRONG = {
             "built": "both = torch.compile(lambda x: body(model.first(x).detach()), backend='aot_eager')",
             "hidden": "both(x)",
         },
-        "warning cut-gradient untraced made",
+        "warning cut-gradient detach built",
+    ),
+    "a cut in a library": (
+        {
+            "made": "model.first = nn.Linear(4, 4)",
+            "built": "exec(compile('cut = lambda x: x.detach()', '/site-packages/lib.py', 'exec'))",
+            "hidden": "body(cut(model.first(x)))",
+        },
+        "note cut-gradient untraced made",
     ),
 }
 RIGHT = {
@@ -177,9 +185,9 @@ def test_an_overflow_that_is_never_cleared_is_not_blamed_on_the_forward(tmp_path
 
 
 def test_without_a_line_it_says_what_was_ruled_out_and_what_to_run(tmp_path):
-    changes, _ = WRONG["a cut in compiled code"]
+    changes, _ = WRONG["a cut in a library"]
     [finding] = harness.watched(tmp_path, PROGRAM.format(**USUAL | changes)).findings
     assert finding["help"][0].startswith("`gradsan why model.first.weight train.py`")
     assert "the optimizer has them" in finding["notes"][0]
     answer = harness.gradsan("why", "model.first.weight", "train.py", cwd=tmp_path)
-    assert "> train.py:11" in answer.stdout, answer.stderr
+    assert "> train.py:13" in answer.stdout, answer.stderr

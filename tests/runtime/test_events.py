@@ -60,9 +60,10 @@ def test_the_events_of_a_step_come_in_order(tmp_path):
 
 def test_a_backward_within_another_names_it_and_leaves_a_gap(tmp_path):
     source = """
-        from torch.utils.checkpoint import checkpoint
         listen(events.NestedBackward, lambda event: (len(event.leaves), event.within >= 0))
-        model[1](checkpoint(model[0], x.requires_grad_(), use_reentrant=True)).sum().backward()
+        inner, outer = model[0](x).sum(), model[1](x[:, :1].expand(-1, model[1].in_features)).sum()
+        outer.register_hook(lambda gradient: inner.backward())
+        torch.autograd.grad(outer, model[1].weight)
         evidence = current().monitor.evidence
         for layer in model:
             print([gap.name for gap in evidence.coverage.gaps(0, [evidence.leaf(layer.weight)])])

@@ -7,7 +7,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Answer, Parameter
 from gradsan.findings.rule import Rule
 from gradsan.runtime.account.accountant import Accountant
-from gradsan.runtime.adapters import gradients, scaling, schedulers, sharding
+from gradsan.runtime.adapters import checkpoints, gradients, scaling, schedulers, sharding, threads
 from gradsan.runtime.adapters.compiler import Compiler
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.engine import Engine
@@ -69,7 +69,7 @@ class Monitor:
                 Compiler(hooks),
             ):
                 part.install()
-            for adapter in (gradients, scaling, schedulers, sharding):
+            for adapter in (checkpoints, gradients, scaling, schedulers, sharding, threads):
                 adapter.install(hooks)
             self.attention.start()
         except Exception as error:
@@ -111,7 +111,7 @@ class Monitor:
             attention.lines.resume()
             self.evidence.steps.catch_up()
             attention.modes.pause("diagnosis")
-            with internals.unobserved():
+            with internals.unobserved(), self.evidence.log.as_trainer():
                 self.evidence.note_owners()
                 self._accountant.update(crash=True)
                 for crash in crashes(self.evidence, error):

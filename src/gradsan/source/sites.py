@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from gradsan.source.syntax import Function
 from gradsan.source.texts import Owner, Text, Texts
 
 RELAY = "<gradsan relay>"  # The name of frames that only borrow a caller's file and line.
+# torch.compile goes on after a graph in a function of this name, which the original one calls.
+_RESUMED = re.compile(r"torch_dynamo_resume_in_(\w+)_at_\d+$")
 _MOST_SITES = 20_000
 _RECURSION = 8  # A chain of calls ends where one function has appeared so often.
 _USER, _FRAMEWORK = Owner.USER, Owner.FRAMEWORK
@@ -105,7 +108,8 @@ class Call:
         found = found or [n for n in ending if isinstance(n, (ast.Call, ast.Attribute))]
         statements = (n for n in self.text.parents if isinstance(n, ast.stmt))
         found = found or [n for n in statements if n.lineno == self.line]
-        return Place(self.text, found[-1] if found else None, self.line, self.code.co_qualname)
+        function = _RESUMED.sub(r"\1", self.code.co_qualname)
+        return Place(self.text, found[-1] if found else None, self.line, function)
 
     def same(self, other: Call) -> bool:
         return self.code is other.code and self.offset == other.offset
@@ -187,17 +191,26 @@ class Sites:
         if len(self._sites) >= _MOST_SITES:
             self._sites.clear()
         key = tuple(number for frame, offset, _ in stops for number in (id(frame.f_code), offset))
-        calls = (
-            Call(
-                f.f_code,
-                at,
-                line or f.f_code.co_firstlineno,
-                self.texts.text(f.f_code),
-                self.role_of(f),
-            )
-            for f, at, line in stops
-        )
+        calls: list[Call] = []
+        resumed = False
+        for frame, offset, line in stops:
+            code, role = frame.f_code, self.role_of(frame)
+            if resumed:
+                calls[-1].role = role
+            else:
+                line = line or code.co_firstlineno
+                calls.append(Call(code, offset, line, self.texts.text(code), role))
+            resumed = bool(_RESUMED.match(code.co_name))
         return self._sites.setdefault(key, Site(tuple(calls)))
+
+    def traced(self, code: CodeType, offset: int | None, line: int) -> Call:
+        """A call that torch.compile has traced, and for which there is no frame."""
+        text = self.texts.text(code)
+        if offset is None or offset >= len(code.co_code):
+            lines = [position[0] for position in text.positions(code)]
+            offset = 2 * lines.index(line) if line in lines else 0
+        is_forward = _RESUMED.sub(r"\1", code.co_name) == "forward"
+        return Call(code, offset, line, text, "model" if is_forward else "")
 
     def is_user(self, code: CodeType) -> bool:
         return self.texts.owner(code.co_filename) is _USER and code.co_name is not RELAY

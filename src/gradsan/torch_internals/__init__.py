@@ -7,6 +7,7 @@ monitor turns into one message, switching off only the check that needed it.
 import ctypes
 import math
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, reduce
 from types import CodeType, FrameType, ModuleType
@@ -36,7 +37,8 @@ def _private(path: str) -> Any:
 
 
 clock: Callable[[], int] = _private("_C._autograd._get_sequence_nr")
-unobserved: Callable[[], Any] = _private("_C.DisableTorchFunction")
+_without_modes = _private("_C.DisableTorchFunction")
+_report_to_profiler = _private("_C._autograd._enable_record_function")
 count_modes: Callable[[], int] = _private("_C._len_torch_function_stack")
 mode_at: Callable[[int], object] = _private("_C._get_function_stack_at")
 push_mode: Callable[[object], None] = _private("_C._push_on_torch_function_stack")
@@ -48,6 +50,7 @@ _count_dispatch_modes = _private("_C._len_torch_dispatch_stack")
 _profiling = _private("_C._autograd._profiler_enabled")
 _set_eval_frame = _private("_C._dynamo.eval_frame.set_eval_frame")
 no_autocast: Callable[[], Any] = _private("_C._DisableAutocast")
+running_node: Callable[[], Node | None] = _private("_C._current_autograd_node")
 graph_task: Callable[[], int] = _private("_C._current_graph_task_id")
 
 ENGINE = (torch.autograd, "_engine_run_backward")  # Every backward and `autograd.grad` calls it.
@@ -57,8 +60,34 @@ MODULE_CALL = "_wrapped_call_impl"  # The frame of `module(...)`.
 FORWARD_CALLER = "Module._call_impl"  # With no hooks, it calls nothing but the forward.
 MODULE_HOOK = "BackwardHookFunctionBackward"  # The node that runs a full backward hook.
 CHECKPOINT_FORWARD = "CheckpointFunction.forward"  # The reentrant kind, in torch or a framework.
+# Under these names a wrapper has the user's module, whose attributes it passes for its own.
+WRAPPED = "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"
 GRAD_SWITCH = "_set_grad_enabled"
 _PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # It converts to no other type.
+
+
+class _Unheard(threading.local):
+    """While the profiler is on, keeps our operations out of it."""
+
+    def __init__(self) -> None:
+        self.guards: list[Any] = []
+
+    def __enter__(self) -> None:
+        _report_to_profiler(False)
+        self.guards.append(guard := _without_modes())
+        guard.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        self.guards.pop().__exit__(*error)
+        _report_to_profiler(not self.guards)
+
+
+_unheard = _Unheard()
+
+
+def unobserved() -> Any:
+    """Within it, no function mode, subclass or profiler is told of an operation."""
+    return _unheard if _profiling() else _without_modes()
 
 
 def require_what_all_checks_need() -> None:
@@ -92,7 +121,7 @@ def compiles_backward() -> bool:
 
 def is_overheard() -> bool:
     """Whether a dispatch mode or the profiler would see the operations that a read takes."""
-    return bool(_count_dispatch_modes() or _profiling())
+    return bool(_count_dispatch_modes() or (_profiling() and not _unheard.guards))
 
 
 def has_values(tensor: Tensor) -> bool:
@@ -103,6 +132,8 @@ def has_values(tensor: Tensor) -> bool:
         return False
     if not _has_storage(tensor) or not tensor.untyped_storage().nbytes():
         return False  # FSDP frees the storage under a live tensor, and a read ends the process.
+    if not tensor.is_cpu and _profiling():  # A device's kernels are traced whoever starts them.
+        return False
     if tensor.is_cuda:
         return not torch.cuda.is_current_stream_capturing()
     return tensor.is_cpu or tensor.is_mps or tensor.is_xpu
@@ -292,7 +323,7 @@ def is_wrapping(module: nn.Module, child: str) -> bool:
     """Whether this child is the user's module, and `module` only torch's wrapper around it."""
     if child == "module":
         return isinstance(module, (nn.DataParallel, nn.parallel.DistributedDataParallel))
-    return child in ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
+    return child in WRAPPED
 
 
 def compile_patch(dynamo: ModuleType, notify: Callable[[bool, FrameType], None]) -> Patch:
@@ -311,8 +342,17 @@ def compile_patch(dynamo: ModuleType, notify: Callable[[bool, FrameType], None])
     return dynamo, "_maybe_set_eval_frame", switch
 
 
+def pause_compiler() -> object:
+    """No frame is compiled until `resume_compiler` is given what this returns."""
+    return _set_eval_frame(None)
+
+
+resume_compiler: Callable[[object], object] = _set_eval_frame
+
+
 def uncompiled(function: Callable[..., T], *arguments: object) -> T:
     """Call it from within a compiled function, and keep the compiler off all that it calls."""
+    __tracebackhide__ = True
     prior = _set_eval_frame(None)
     try:
         return function(*arguments)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op
+from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Leaf, Op
 from gradsan.runtime.queries import graph_picture, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at, doubts
@@ -51,9 +51,16 @@ class Reuse:
                 doomed.add(number)
         edges = [(root, -1) for root in walk.roots]
         edges += [(p, c) for c in walk.nodes if c not in old for p in walk.inputs[c]]
-        found = [(p, c, self.crash.op_of(p)) for p, c in edges if p in old and p in doomed]
+        found = [(p, c, self._maker(p)) for p, c in edges if p in old and p in doomed]
         seams = [Seam(p, c, op, op.site) for p, c, op in found if op and op.site]
         return sorted(seams, key=lambda seam: -seam.producer)
+
+    def _maker(self, number: int) -> Op | None:
+        """Of a compiled graph's results, it is the one that a later step took."""
+        op, log = self.crash.op_of(number), self.crash.evidence.log
+        results = log.inputs(op) if op and op.name == COMPILED else ()
+        taken = ((made, log.op(made.used)) for made in results if made.grad_out)
+        return next((x for x, user in taken if user and user.generation > x.generation), op)
 
     def is_remade(self, seam: Seam) -> bool:
         """Whether the line that made the old value ran again for the second pass."""
@@ -63,7 +70,8 @@ class Reuse:
         ops += [op for op in evidence.log.clocked.ops if op.start >= since]
         if template := evidence.templates.get(self.second.site):
             ops += template.ops if not self.second.tick else []
-        return any(op and op.site is seam.site for op in ops)
+        made = self.crash.op_of(seam.producer) or seam.made
+        return any(op and op.site is made.site for op in ops)
 
     def leaves(self, seam: Seam) -> list[Leaf]:
         tensors = self.crash.walk.leaves_below([seam.producer])

@@ -15,11 +15,12 @@ from gradsan.runtime.capture.losses import LossWatch
 from gradsan.runtime.capture.new_lines import TRACES
 from gradsan.runtime.capture.symptoms import GraphHabit
 from gradsan.runtime.facts.coverage import Gap
-from gradsan.runtime.facts.events import BackwardEnded, BackwardStarted, LiveBackward
+from gradsan.runtime.facts.events import BackwardEnded, BackwardStarted, LiveBackward, RerunStarted
 from gradsan.runtime.facts.records import BackwardRecord
 from gradsan.runtime.process import signals
 
-Started = LiveBackward | BackwardRecord | None  # Recorded, only counted, or neither.
+# Recorded, only counted, part of a recorded one, or none of these.
+Started = LiveBackward | BackwardRecord | RerunStarted | None
 Look = Callable[[Any], None] | None  # To be given the result of a pass.
 
 
@@ -71,7 +72,9 @@ class Engine:
 
     def _look(self, started: Started, outputs: Sequence[Any], asked: object) -> Look:
         record = started.record if isinstance(started, LiveBackward) else started
-        return self._sampler.before_pass(record, outputs, asked) if record else None
+        if isinstance(record, BackwardRecord):
+            return self._sampler.before_pass(record, outputs, asked)
+        return None
 
     def _in_compiled_code(
         self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
@@ -111,7 +114,7 @@ class Engine:
             if internals.in_transform() or internals.in_backward():
                 if attention.awake or attention.wants_next_pass:
                     with attention.lock, internals.unobserved():
-                        self.backwards.glimpse(outputs)
+                        return self.backwards.glimpse(outputs)
                 return None
             if attention.thread.stepping is not None and attention.awake:
                 attention.interrupt()  # An error cut that step short.
@@ -122,6 +125,8 @@ class Engine:
                 return record
             with attention.lock, internals.unobserved():
                 backward = self.backwards.read(record, outputs, args)
+                for look in self._hooks.before_recorded_pass:
+                    look(backward)
                 self._hooks.emit(BackwardStarted(backward))
                 return backward
         except Exception as error:
@@ -139,6 +144,8 @@ class Engine:
             attention.wake_for_oddity(steady_for)
 
     def _failed(self, started: Started) -> None:
+        if isinstance(started, RerunStarted):
+            started.backward.release()
         if not internals.in_backward():
             if isinstance(started, LiveBackward):
                 started.release()
@@ -146,9 +153,13 @@ class Engine:
             passes = self._facts.log.passes
             self._facts.failed_pass = passes[-1] if passes else None
 
-    def _after(self, started: LiveBackward | BackwardRecord, look: Look, result: Any) -> None:
+    def _after(self, started: Started, look: Look, result: Any) -> None:
         attention = self._attention
         try:
+            if isinstance(started, RerunStarted):
+                with attention.lock, internals.unobserved():
+                    self.backwards.finish_rerun(started)
+                return
             if isinstance(started, LiveBackward):
                 self._after_recorded(started, result)
             elif (steps := self._facts.steps).is_novel:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any, Protocol
 
+from torch import nn
 from torch.compiler import is_compiling
 from torch.optim import Optimizer
 
+from gradsan import torch_internals as internals
 from gradsan.patching import Patches
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.recorder import Recorder
+from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import BackwardRecord, OptimizerRecord
 
 Listener = Callable[..., None]  # It is given the calling frame, and then the hook's arguments.
@@ -36,16 +39,24 @@ class Hooks:
         self.attention, self.recorder, self.patches = attention, recorder, Patches()
         self.facts, self.emit = recorder.facts, recorder.emit
         self.before_recorded_step: list[Callable[[], None]] = []
+        self.before_recorded_pass: list[Callable[[LiveBackward], None]] = []
         self.renamed_codes: list[CodeType] = []  # Copies of our code, which no module lists.
 
-    def guarded(self, listener: Listener) -> Callable[..., None]:
-        """torch.compile may trace into a hook, which then does nothing."""
+    def guarded(self, listener: Listener, between_graphs: bool = False) -> Callable[..., None]:
+        """torch.compile may trace into a hook, which then does nothing. Between its graphs,
+        those work that ask to, or that concern a module."""
         attention = self.attention
 
+        def is_module_seen(args: Sequence[object]) -> bool:
+            return attention.modes.thread.on and bool(args) and isinstance(args[0], nn.Module)
+
         def hook(*args: Any) -> None:
-            if not is_compiling() and not attention.thread.compiling:
+            if not is_compiling():
                 try:
-                    listener(sys._getframe(1), *args)
+                    if not attention.thread.compiling:
+                        listener(sys._getframe(1), *args)
+                    elif between_graphs or is_module_seen(args):
+                        internals.uncompiled(listener, sys._getframe(1), *args)
                 except Exception as error:
                     attention.fail(error)
 
@@ -59,6 +70,11 @@ class Hooks:
         """Call it just before a step of any optimizer is recorded."""
         self.before_recorded_step.append(look)
         self.patches.on_undo(self.before_recorded_step.clear)
+
+    def at_each_pass(self, look: Callable[[LiveBackward], None]) -> None:
+        """Call it before the checks hear that a recorded pass is about to run."""
+        self.before_recorded_pass.append(look)
+        self.patches.on_undo(self.before_recorded_pass.clear)
 
     def after(self, owner: type, name: str, listener: Listener) -> None:
         """The listener is given the object, each time that this method of it has returned."""

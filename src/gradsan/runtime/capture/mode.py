@@ -66,6 +66,17 @@ class RecordingMode(TorchFunctionMode):
             if len(self._names) >= _MOST_CACHED:
                 self._names.clear()
             name = self._names[func] = operation_name(func)
+        if not attention.thread.compiling:
+            return self._handle(name, frame, func, args, kwargs)
+        if not name:  # Between compiled graphs. A backward may call code that is to be compiled.
+            return func(*args, **kwargs)
+        return internals.uncompiled(self._handle, name, frame, func, args, kwargs)
+
+    def _handle(
+        self, name: str, frame: FrameType, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        __tracebackhide__ = True
+        attention = self._attention
         paused = TRACES and attention.lines.pause()  # Tracing our own lines is dear.
         relay = self._relay_from(frame)
         try:

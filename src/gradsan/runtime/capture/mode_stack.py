@@ -28,6 +28,7 @@ class _ThreadState(threading.local):
         self.on = False  # On the stack, or off it only while torch has it handle a call.
         self.paused: set[str] = set()  # The reasons to stay off for now.
         self.membership: _Membership | None = None
+        self.visiting = False  # Within a backward, and to leave before that node returns.
 
 
 class ModeStack:
@@ -42,8 +43,8 @@ class ModeStack:
         """Put the mode on or take it off, as wanted, if that can be done now."""
         thread = self.thread
         wanted = self._wanted() and not thread.paused
-        if wanted == thread.on or internals.in_backward():  # The engine restores the stack.
-            return
+        if wanted == thread.on or (internals.in_backward() and not thread.visiting):
+            return  # The engine restores the stack.
         if wanted:
             self._insert()
             thread.on = True
@@ -61,6 +62,21 @@ class ModeStack:
     def resume(self, reason: str) -> None:
         self.thread.paused.discard(reason)
         self.settle()
+
+    def visit(self) -> Callable[[], None]:
+        """From a node's backward, put the mode on. Returns what puts all back as it was."""
+        thread, present = self.thread, self._index() is not None
+        before = thread.on, thread.visiting, torch.overrides.has_torch_function
+        thread.on, thread.visiting = present, True
+        self.settle()
+
+        def leave() -> None:
+            self._remove()
+            if present:
+                self._insert()
+            thread.on, thread.visiting, torch.overrides.has_torch_function = before
+
+        return leave
 
     def close(self) -> None:
         self.settle()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
@@ -12,11 +13,12 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.values import Gauge
-from gradsan.runtime.facts import checksums
+from gradsan.runtime.facts import checksums, numbering, stand_ins
 from gradsan.runtime.facts.events import Emit, Forward, ForwardsPiled, Transfer
 from gradsan.runtime.facts.graph import tensors_in
 from gradsan.runtime.facts.known import Facts
 from gradsan.runtime.facts.records import (
+    CUSTOM,
     STEP,
     UNSEEN,
     WRAP,
@@ -29,17 +31,18 @@ from gradsan.runtime.facts.records import (
 )
 from gradsan.runtime.facts.variables import variables
 from gradsan.semantics import operations
+from gradsan.source import places
 from gradsan.source.sites import Site
 
 LIGHT = frozenset({".grad", internals.GRAD_SWITCH})
 # Of these functions' arguments only some give values; the others give a shape or a type.
-_CARRIERS = {
+CARRIERS = {
     **dict.fromkeys(operations.LIKES, slice(0)),
     **dict.fromkeys(operations.TEMPLATED, slice(1)),
     "new_tensor": slice(1, None),
 }
 _EXITS = operations.ESCAPES | operations.CONVERSIONS | {"data"}
-_WRITES_KEPT = 8
+_WITHOUT_HISTORY = operations.DETACHES | operations.CONSTRUCTORS
 _NEARBY = 64  # Frames. A module within another takes three.
 
 # A tensor argument, its storage, and its version before the call.
@@ -54,6 +57,7 @@ class Recorder:
         self.sites, self.log, self.ledger = facts.sites, facts.log, facts.ledger
         self.switch: Site | None = None
         self._recording, self._gauge = True, Gauge(facts.log)
+        self.machinery: tuple[str, ...] = ()  # Folders whose code only moves parameters about.
         self.special = dict(_SPECIAL)  # By name.
         # By file of torch's, who is told of its writes to gradients in the place of the ledger.
         self.gradient_handlers: dict[str, Callable[[Op, list[Leaf]], None]] = {}
@@ -74,25 +78,21 @@ class Recorder:
         log = self.log
         op = log.add(name, *self.sites.capture(frame))
         recording = op.recording = self._recording = torch.is_grad_enabled()
-        if not recording:
-            op.switch, op.checkpoint = self.switch, self._checkpoint_around(frame)
         op.start = internals.clock()
         last = log.clocked.end
         gap = None if last is None or last >= op.start else self.note_gap(op, last, op.start)
-        carriers = args[_CARRIERS[name]] if name in _CARRIERS else args
+        carriers = args[CARRIERS[name]] if name in CARRIERS else args
         tensors = tensors_in((*carriers, *kwargs.values()) if kwargs else carriers)
         operands = []
         inputs: list[int] = []
         for tensor in tensors:
-            block = log.block(tensor, op, False)
-            if block is not None:
+            if (block := self.take(op, tensor, inputs)) is not None:
                 operands.append((tensor, block, internals.version(tensor)))
-                self._note_input(op, tensor, block, inputs)
         op.inputs, op.tensors = tuple(inputs), len(tensors)
         if op.leaves:
             _note_running(op, frame)
-        if gap and not recording:
-            gap.inputs, gap.leaves = op.inputs, op.leaves
+        if not recording:
+            self._note_unrecorded(op, gap, frame)
         if len(tensors) < len(args):
             for value in args[:2]:
                 if isinstance(value, float):
@@ -102,12 +102,40 @@ class Recorder:
         self._gauge.before(op, args)
         return op, operands
 
-    def _checkpoint_around(self, frame: FrameType | None) -> Checkpoint | None:
+    def _note_unrecorded(self, op: Op, gap: Op | None, frame: FrameType) -> None:
+        """Gradients are off. What a reentrant checkpoint will run again is noted as it will be."""
+        op.switch = self.switch
+        if gap:
+            gap.inputs, gap.leaves = op.inputs, op.leaves
+        self._note_function_around(op, frame)
+        if op.checkpoint and op.checkpoint.connected:
+            if op.site is None or not places.gradient_switch(op.site):
+                op.recording = True
+                op.grad_in |= any(parent.deferred for parent in self.log.inputs(op))
+
+    def defer(self, op: Op) -> None:
+        op.deferred = op.grad_out = True
+        self.log.deferred = op.tick
+
+    def _note_function_around(self, op: Op, frame: FrameType | None) -> None:
         for caller in _nearby(frame):
-            if caller.f_code.co_qualname == internals.CHECKPOINT_FORWARD:
+            name = caller.f_code.co_qualname
+            if name == internals.CHECKPOINT_FORWARD:
                 needs = getattr(variables(caller).get("ctx"), "needs_input_grad", (True,))
-                return Checkpoint(self.sites.capture(caller)[0], any(needs))
-        return None
+                op.checkpoint = Checkpoint(self.sites.capture(caller)[0], any(needs))
+                return
+            if name == "Function.apply":
+                op.in_function = True
+                return
+
+    def take(self, op: Op, tensor: Tensor, inputs: list[int]) -> StorageRecord | None:
+        """Note it as an input of `op`, and add the ticks of its makers to `inputs`."""
+        log = self.log
+        if log.has_stand_ins:
+            tensor = stand_ins.principal(tensor)
+        if (block := log.block(tensor, op, False)) is not None:
+            self._note_input(op, tensor, block, inputs)
+        return block
 
     def _note_input(self, op: Op, tensor: Tensor, block: StorageRecord, inputs: list[int]) -> None:
         log, requires_grad = self.log, tensor.requires_grad
@@ -144,7 +172,7 @@ class Recorder:
             return leaf
         leaf = self.log.leaf(tensor, block)
         made = block.aliases.get(id(tensor))  # If that made nodes, it made a tensor that has died.
-        if block.attached is not None and (made is None or made.end > made.start):
+        if block.attached is not None and (made is None or made.in_graph):
             source = next(reversed(block.aliases.values()))
             wrap = self.log.add(WRAP, op.site, "", op.own)
             wrap.inputs, wrap.tensors, wrap.grad_in = (source.tick,), 1, source.grad_out
@@ -158,21 +186,32 @@ class Recorder:
         end = op.end = log.clocked.end = internals.clock()
         if end > op.start:
             log.add_nodes(op, op.start, end)
+        elif frame.f_code.co_filename.startswith(self.machinery):
+            return
         if (special := self.special.get(name)) is not None:
             special(self, op, operands, args, result)
-            return
+        else:
+            self._note_effects(op, operands, frame, args, result)
+
+    def _note_effects(
+        self, op: Op, operands: list[Operand], frame: FrameType, args: tuple[Any, ...], result: Any
+    ) -> None:
         results = [result] if isinstance(result, Tensor) else tensors_in([result])
         fresh = self._note_results(op, results, operands)
         written = [item for item in operands if internals.version(item[0]) != item[2]]
+        made = [item[0] for item in written] or results
+        if op.checkpoint and _will_have_history(op, made):
+            self.defer(op)
         if written or (fresh and results):
-            made = [item[0] for item in written] or results
             self._gauge.after(op, args, made, [item[0] for item in operands], bool(written))
         if op.gradient and (fresh or written):
             self._note_gradients(op, operands, written, frame)
         for tensor, block, _ in written:
             self._note_write(op, tensor, block, frame)
-        if end > op.start:
-            self._note_nodes(op, operands)
+        if op.end > op.start:
+            self.note_nodes(op, operands)
+            if self.log.clocked.helps:
+                _tag_nodes(op, results, [item[0] for item in written])
         if operands and op.does in _EXITS:
             self._note_exit(op, operands[0], results)
 
@@ -188,7 +227,7 @@ class Recorder:
                 if tensor is operand[0]:
                     break
             else:
-                fresh |= self._note_result(maker, tensor, operands)
+                fresh |= self.note_result(maker, tensor, operands)
         if results:
             op.shape = internals.shape(results[0])
         return fresh
@@ -208,7 +247,7 @@ class Recorder:
         if changed and self.facts.taps_gradients and op.inputs:
             self.ledger.supplied()
 
-    def _note_nodes(self, op: Op, operands: list[Operand]) -> None:
+    def note_nodes(self, op: Op, operands: list[Operand]) -> None:
         for tensor, block, _ in operands:
             block.saved_in = op.generation
             if block.foreign:
@@ -236,7 +275,7 @@ class Recorder:
         elif op.does in operations.CONVERSIONS and results and tensor.is_cpu > results[0].is_cpu:
             self.emit(Transfer(op, str(results[0].device), tensor.nbytes))
 
-    def _note_result(self, op: Op, tensor: Tensor, operands: list[Operand]) -> bool:
+    def note_result(self, op: Op, tensor: Tensor, operands: list[Operand]) -> bool:
         """Returns whether the result has a storage of its own."""
         block = self.log.block(tensor, op, made=True)
         if block is None:
@@ -247,7 +286,7 @@ class Recorder:
                 block.leaves.pop(id(tensor), None)
             source = block.aliases.get(id(operands[0][0]), block.born) if operands else op
             op.detached = op.name in operations.DETACHES or source.detached
-        if tensor.requires_grad and op.end > op.start:
+        if tensor.requires_grad and op.in_graph:
             block.saved_in = op.generation
             if not block.leaves:
                 self.log.attach(block)
@@ -264,7 +303,7 @@ class Recorder:
         op.grad_out |= tensor.requires_grad
         op.detached = block.aliases.get(id(tensor), block.born).detached
         op.shape, op.nbytes = op.shape or internals.shape(tensor), tensor.untyped_storage().nbytes()
-        block.writes = (*block.writes[1 - _WRITES_KEPT :], op)
+        block.note_write(op)
         if op.via and op.recording:
             op.module = self._calling_module(frame)
         if op.end > op.start:
@@ -274,7 +313,7 @@ class Recorder:
             self._note_origin(op, block.leaves.values())
 
     def _note_origin(self, op: Op, leaves: Iterable[Leaf]) -> None:
-        if op.grad_in and not op.gradient and any(p.end > p.start for p in self.log.inputs(op)):
+        if op.grad_in and not op.gradient and any(p.in_graph for p in self.log.inputs(op)):
             for leaf in leaves:
                 leaf.origin = op.tick
 
@@ -287,7 +326,7 @@ class Recorder:
 
     def note_gap(self, following: Op, start: int, end: int) -> Op:
         """Nodes made between two recorded calls, by a custom function or by TorchScript."""
-        name = UNSEEN if following.recording else "custom function"
+        name = UNSEEN if following.recording else CUSTOM
         op = self.log.add(name, following.site, following.via, following.own)
         self.log.add_nodes(op, start, end)
         return op
@@ -309,8 +348,7 @@ class Recorder:
             return self.log.producer(root)
         op = self.log.add("backward", of_pass.site, "", True)
         inputs: list[int] = []
-        if block := self.log.block(root, op, made=False):
-            self._note_input(op, root, block, inputs)
+        self.take(op, root, inputs)
         op.inputs, op.tensors, op.grad_out = tuple(inputs), 1, True
         return op
 
@@ -335,9 +373,13 @@ class Recorder:
                 leaf = log.leaf(tensor, block)
                 leaf.optimizer = optimizer
                 if tensor.grad is not None:
-                    block.writes = (*block.writes[1 - _WRITES_KEPT :], op)
+                    block.note_write(op)
+                    if real := log.homes and log.blocks.get(id(tensor.untyped_storage())):
+                        real.note_write(op)
                     leaf.passes = leaf.passes or 1  # It came by some way of its own.
                     stepped.append(leaf)
+        if stepped:
+            self.facts.last_step = op
         self.ledger.stepped(optimizer, stepped, op)
         return op
 
@@ -413,6 +455,18 @@ class Recorder:
         self.facts.tapped = op.tick
         for leaf in op.leaves:
             leaf.read = True
+
+
+def _will_have_history(op: Op, made: list[Tensor]) -> bool:
+    passes = op.recording and op.grad_in and not op.detached and op.does not in _WITHOUT_HISTORY
+    return passes and any(tensor.is_floating_point() or tensor.is_complex() for tensor in made)
+
+
+def _tag_nodes(op: Op, results: list[Tensor], written: list[Tensor]) -> None:
+    """A view that has just been made can be asked for its node; one that was written to cannot."""
+    nodes = map(internals.node_of, written) if written else (t.grad_fn for t in results)
+    own = range(op.start, op.end)
+    numbering.tag(nodes, op, lambda node: internals.sequence(node) in own, threading.get_ident())
 
 
 def _note_running(op: Op, frame: FrameType | None) -> None:

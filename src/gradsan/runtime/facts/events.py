@@ -36,6 +36,7 @@ class LiveBackward:
     roots: list[Tensor]
     asked: list[Tensor]  # Those whose gradients are wanted, if it names any.
     leaves: dict[Leaf, Tensor] = field(default_factory=dict)
+    hollow: set[Leaf] = field(default_factory=set)  # Those of them to which only zeros can flow.
     cleanups: list[Callable[[], object]] = field(default_factory=list)
     returned: Sequence[Tensor | None] = ()  # The gradients of those asked for, once it has ended.
 
@@ -84,9 +85,23 @@ class BackwardEnded(Event):
 
 @dataclass
 class NestedBackward(Event):
-    """A pass within another, as of a reentrant checkpoint, or under a transform. It is no step."""
+    """A pass within another, or under a transform. It is no step."""
 
     leaves: Sequence[Leaf]
+
+
+@dataclass
+class RerunStarted(Event):
+    """A node of the recorded pass has run its forward again, and begins a backward through that."""
+
+    backward: LiveBackward
+    node: int
+
+
+@dataclass
+class RerunEnded(Event):
+    backward: LiveBackward
+    node: int
 
 
 @dataclass

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.facts import fuses
+from gradsan.runtime.facts import fuses, numbering
 from gradsan.semantics import operations
 from gradsan.torch_internals import Node
 
@@ -47,7 +47,7 @@ class Walk:
 
 
 def walk(
-    roots: Iterable[object], limit: float = math.inf, passively: bool = False, oldest: int = 0
+    roots: Iterable[object], limit: float = math.inf, passively: bool = False, oldest: int = -1
 ) -> Walk:
     """Walk from tensors. `passively` is for tensors that backward is not about to use anyway.
     Nodes made before `oldest` are left out."""
@@ -72,7 +72,7 @@ def walk(
                 found.leaves[id(leaf)] = leaf
                 found.leaf_users.setdefault(id(leaf), []).append(number)
                 continue
-            key = internals.sequence(child)
+            key = numbering.number_of(child)
             if key < oldest or key >= number:  # Its way down is not counted here.
                 fuses.fuse(node)
             if key < oldest:
@@ -98,7 +98,7 @@ def _start(found: Walk, roots: Iterable[object], passively: bool) -> dict[int, N
         else:
             node = getattr(root, "node", None)
         if node is not None and not hasattr(node, "variable"):
-            number = internals.sequence(node)
+            number = numbering.number_of(node)
             found.roots.append(number)
             found.consumers[number] = -1
             fuses.fuse(node)  # Or many short walks would add up along a growing chain.

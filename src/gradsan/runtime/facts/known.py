@@ -46,6 +46,9 @@ class Facts:
         self.job = Job()
         self.optimizer_steps = 0
         self.templates: dict[Site | None, Template] = {}
+        self.last_step: Op | None = None  # The last recorded one that had a gradient to apply.
+        # In a graph that the compiler refused: an operation, and a write to what it may have saved.
+        self.clashes: list[tuple[Op, Op]] = []
         self.failed_pass: BackwardRecord | None = None
         self.missing_gradient: Op | None = None  # The last `.grad` that was None.
         self.checksummed_in = -1  # The last generation in which a checksum was taken.

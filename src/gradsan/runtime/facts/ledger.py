@@ -50,7 +50,7 @@ class Ledger:
             self._clear(leaf)
         elif leaf.applied is not None:
             # It may have been zeroed in some way that was not seen.
-            leaf.left_over = leaf.left_over or Latest()
+            gradient, leaf.left_over = internals.local_part(gradient), leaf.left_over or Latest()
             if not internals.has_values(gradient) or not leaf.left_over.of(gradient):
                 self._clear(leaf)
             else:

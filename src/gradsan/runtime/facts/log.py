@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 from bisect import bisect_right
@@ -9,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from torch import Tensor, nn
+from torch import Tensor, UntypedStorage, nn
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.records import UNSEEN, BackwardRecord, Leaf, Op, StorageRecord
@@ -37,19 +38,27 @@ class _Clocked(threading.local):
         self.ops: list[Op] = []
         self.forgotten = 0  # The makers of nodes before this one have been dropped.
         self.end: int | None = None  # The clock after the last recorded operation.
+        # Until it trains, a thread is taken to build a part of another's graph.
+        self.helps = threading.current_thread() is not threading.main_thread()
 
 
 class Log:
     def __init__(self) -> None:
         self.tick = 0
         self.generation = 0
+        self.deferred = 0  # The tick of the last operation whose nodes are made elsewhere.
         self.blocks: dict[int, StorageRecord] = {}
+        # By tensor id, the storage under which facts are kept of one whose own keeps changing.
+        self.homes: dict[int, UntypedStorage] = {}
+        self.has_stand_ins = False
         self.attached: Counter[int] = Counter()  # Live storages with history, by generation.
         self.newly_attached: dict[int, StorageRecord] | None = None  # Kept only for `--memory`.
         self.clocked = _Clocked()
         self.passes: deque[BackwardRecord] = deque(maxlen=256)
         self.recorded_passes: deque[BackwardRecord] = deque()  # The latest few of this job.
         self.escapes: dict[Site, Op] = {}  # At each site, the last value that left torch.
+        self.foreign: dict[int, Op] = {}  # The makers of other threads' nodes, by number.
+        self._trainer = vars(self.clocked)  # That of the thread with the last recorded pass.
         self._ring: list[Op | None] = [None] * CAPACITY
         self._ticks = itertools.count(1)
         self._births: tuple[int, list[Op]] = 0, []  # Of live storages, when so much was forgotten.
@@ -66,6 +75,27 @@ class Log:
             del ops[: CAPACITY // 4]
             self.clocked.forgotten = ops[0].start
         ops.append(op)
+
+    def note_trainer(self) -> None:
+        self._trainer, self.clocked.helps = vars(self.clocked), False
+
+    @contextlib.contextmanager
+    def as_trainer(self) -> Iterator[None]:
+        """An error may be passed on to another thread, which knows nothing of the nodes."""
+        own = vars(self.clocked)
+        before = dict(own)
+        own.update(max(own, self._trainer, key=lambda x: x["ops"][-1].tick if x["ops"] else 0))
+        try:
+            yield
+        finally:
+            own.update(before)
+
+    def note_foreign(self, makers: dict[int, Op]) -> None:
+        if len(self.foreign) > CAPACITY:
+            self.foreign.clear()
+        self.foreign.update(makers)
+        for op in makers.values():
+            op.deferred, self.deferred = True, max(self.deferred, op.tick)
 
     def keep_in_full(self, record: BackwardRecord) -> None:
         self.recorded_passes.append(record)
@@ -85,6 +115,8 @@ class Log:
         return (op for t in range(first, self.tick + 1) if (op := self.op(t)))
 
     def maker_of_node(self, sequence: int, thoroughly: bool = True) -> Op | None:
+        if type(sequence) is not int:
+            return self.foreign.get(sequence)
         if not thoroughly or sequence >= self.clocked.forgotten:
             return maker_among(self.clocked.ops, sequence)
         if self._births[0] != self.clocked.forgotten:
@@ -105,7 +137,7 @@ class Log:
 
     def find(self, tensor: Tensor) -> StorageRecord | None:
         try:
-            return self.blocks.get(id(tensor.untyped_storage()))
+            return self.blocks.get(id(self.homes.get(id(tensor), tensor.untyped_storage())))
         except RuntimeError:  # Sparse and other tensors that have no one storage.
             return None
 
@@ -115,6 +147,8 @@ class Log:
             storage = tensor.untyped_storage()
         except RuntimeError:
             return None
+        if self.homes:
+            storage = self.homes.get(id(tensor), storage)
         block = self.blocks.get(id(storage))
         if block is None:
             block = self.blocks[id(storage)] = StorageRecord(storage, self._died)
@@ -167,6 +201,16 @@ class Log:
             )
             leaf.copied = made.name in (UNSEEN, "__deepcopy__")
         return leaf
+
+    def take_leaf(self, tensor: Tensor) -> Leaf | None:
+        """It is to be given to another tensor, and must not die with this one."""
+        block = self.find(tensor)
+        return block.leaves.pop(id(tensor), None) if block and block.leaves else None
+
+    def give_leaf(self, leaf: Leaf, tensor: Tensor) -> None:
+        if block := self.block(tensor, self.add(UNSEEN, leaf.site), made=True):
+            leaf.key, leaf.alive, leaf.version = id(tensor), True, -1
+            block.leaves = {**(block.leaves or {}), leaf.key: leaf}
 
     def known_leaf(self, tensor: Tensor) -> Leaf | None:
         block = self.find(tensor)

@@ -45,7 +45,8 @@ def _total(values: Any, depth: int) -> float:
 
 def _readable(tensors: Iterable[Tensor | None]) -> Iterable[Tensor]:
     for each in tensors:
-        tensor = internals.local_values(each) if each is not None and each.is_sparse else each
+        plain = each is None or (type(each) is Tensor and not each.is_sparse)
+        tensor = each if plain or each is None else internals.local_values(each)
         if tensor is not None and (tensor.is_floating_point() or tensor.is_complex()):
             if internals.has_values(tensor) and tensor.numel():
                 yield internals.for_arithmetic(tensor)

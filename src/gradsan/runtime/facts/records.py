@@ -18,11 +18,13 @@ from gradsan.source.sites import Site
 
 UNSEEN = "<unseen>"  # Stands for whatever made a tensor or a node out of the recorder's sight.
 COMPILED = "<compiled>"
+CUSTOM = "custom function"
 STEP = "<optimizer step>"
 WRAP = "<wrap>"  # `nn.Parameter(x)` or `Variable(x)`, which the mode does not see.
 GRAD = "autograd.grad"
 # The frames of ours whose variables a diagnosis reads from a traceback.
 ENGINE_HOOK, MODE_HANDLER = "run_backward", "RecordingMode.__torch_function__"
+_WRITES_KEPT = 8
 
 
 @final
@@ -57,6 +59,8 @@ class Op:
     reached: bool = False  # A backward pass went through its nodes.
     module: Built | None = None  # For a write, the library module that made it.
     checkpoint: Checkpoint | None = None  # The reentrant one whose first run it is part of.
+    in_function: bool = False  # It is part of a custom function's forward, and has that one's node.
+    deferred: bool = False  # Its nodes are made elsewhere: by the compiler, or in a second run.
     values: Values | None = None  # Kept if its result may not be finite, or overflows easily.
     overwritten: Peak | None = None  # Likewise what it overwrites, while it runs.
 
@@ -64,6 +68,10 @@ class Op:
     def does(self) -> str:
         """Its name in the table of operations."""
         return operations.plain(self.name)
+
+    @property
+    def in_graph(self) -> bool:
+        return self.end > self.start or self.deferred
 
 
 @final
@@ -236,3 +244,6 @@ class StorageRecord(weakref.ref[UntypedStorage]):
     saved_in: int  # The generation in which it last took part in one.
     foreign: bool  # NumPy shares it.
     prints: tuple[Checksum, ...]
+
+    def note_write(self, op: Op) -> None:
+        self.writes = (*self.writes[1 - _WRITES_KEPT :], op)

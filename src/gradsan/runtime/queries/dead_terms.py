@@ -130,7 +130,7 @@ def _dead_terms(lineage: Lineage) -> Iterator[Term]:
 
 def _is_custom(op: Op) -> bool:
     """The result of a custom function gets its history after it is made."""
-    return op.site is not None and op.site.in_custom_forward
+    return op.in_function or (op.site is not None and op.site.in_custom_forward)
 
 
 def _reached_without(lineage: Lineage, terms: list[Term]) -> set[Op]:

@@ -19,6 +19,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from gradsan import torch_internals as internals
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import contents
 from gradsan.source.sites import Sites
@@ -56,7 +57,7 @@ class Holding:
         top = next((i for i, x in enumerate(chain) if issubclass(type(x.value), nn.Module)), 0)
         if any(step.startswith("._") for step in steps[2 : top + 1]):
             steps[: top + 1] = [type(chain[top].value).__name__]
-        return "".join(steps)
+        return "".join(step for step in steps if step[1:] not in internals.WRAPPED)
 
     @property
     def last_name(self) -> str:

@@ -93,7 +93,7 @@ def _kind(op: Op, users: dict[Op, list[Op]]) -> str | None:
         return "wrap" if op.name == WRAP else "data"
     if op.does in operations.FLAT and op.recording:
         return "flat"
-    if op.end > op.start and op.grad_out:
+    if op.in_graph and op.grad_out:
         lost = op.in_place and op.detached and not op.reached
         return "alias-write" if lost else None
     if op.does in operations.COPIES:
@@ -123,7 +123,7 @@ def _way_out(op: Op, users: dict[Op, list[Op]]) -> str | None:
 def _without_gradients(op: Op) -> str | None:
     if op.checkpoint and op.site and not places.gradient_switch(op.site):
         return None if op.checkpoint.connected else "checkpoint"
-    return None if op.site and op.site.in_custom_forward else "no-grad"
+    return None if op.in_function or (op.site and op.site.in_custom_forward) else "no-grad"
 
 
 @dataclass(eq=False)
@@ -171,7 +171,8 @@ def leaves_above(log: Log, op: Op) -> list[Leaf]:
         current = waiting.pop()
         leaves.update((x, None) for x in current.leaves if x.trainable and x.origin != current.tick)
         for parent in log.inputs(current):
-            if parent not in seen and parent.end > parent.start and parent.name != UNSEEN:
+            carries = parent.in_function or (parent.in_graph and parent.name != UNSEEN)
+            if carries and parent not in seen:
                 seen.add(parent)
                 waiting.append(parent)
     return list(leaves)

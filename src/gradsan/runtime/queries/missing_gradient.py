@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gradsan import torch_internals as internals
+from gradsan.runtime.facts import numbering
 from gradsan.runtime.facts.records import GRAD, Leaf, Op
 from gradsan.runtime.queries.crash import Crash
 from gradsan.source import flow, places, syntax
@@ -72,6 +73,8 @@ def unreached_inputs(crash: Crash) -> list[Tensor]:
 
     def is_reached(tensor: Tensor) -> bool:
         node = tensor.grad_fn  # The engine has read it already.
-        return id(tensor) in walk.leaves if node is None else internals.sequence(node) in walk.nodes
+        return (
+            id(tensor) in walk.leaves if node is None else numbering.number_of(node) in walk.nodes
+        )
 
     return [tensor for tensor in crash.wanted if not is_reached(tensor)]

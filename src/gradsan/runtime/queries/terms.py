@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradsan import torch_internals as internals
-from gradsan.runtime.facts import graph
+from gradsan.runtime.facts import graph, reach
 from gradsan.runtime.facts.events import LiveBackward
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries.lineage import Lineage
@@ -54,16 +54,17 @@ def terms_of(lineage: Lineage, backward: LiveBackward) -> list[Reach]:
     """The real graph says what a term reaches, and the lineage what it came from."""
     walk, bits = backward.walk, _Bits()
     parts = list(_summands(lineage))
-    # All that a compiled function returns comes from one node.
+    # All that a compiled graph or a checkpoint returns comes from one node.
+    deferred = any(op.deferred for op in lineage.parents)
     merged = len(parts) > 1 and "compiled_function" in map(graph.operation, walk.nodes.values())
-    if merged or not walk.whole or len(walk.roots) > 1:
+    if (merged and not deferred) or not walk.whole or len(walk.roots) > 1:
         return []
     flows = _flows(backward, bits)
-    sources, recomputed = _sources(lineage, bits)
+    sources, fed = _sources(lineage, bits)
     found: dict[Site | None, tuple[Op, Op | None, int, int]] = {}
     for op, total in parts:
-        reached = recomputed[op]
-        for number in _nodes(lineage, walk, op, total):
+        reached = fed[op] if deferred else 0
+        for number in () if deferred else _nodes(lineage, walk, op, total):
             reached |= flows.get(number, 0)
         first, into, before, came = found.get(op.site, (op, total, 0, 0))
         found[op.site] = first, into, before | reached, came | sources[op]
@@ -153,18 +154,18 @@ def _flows(backward: LiveBackward, bits: _Bits) -> dict[int, int]:
 
 
 def _sources(lineage: Lineage, bits: _Bits) -> tuple[dict[Op, int], dict[Op, int]]:
-    """By operation, the trainable leaves above it; and those of them that are in no graph yet,
-    since a reentrant checkpoint will run them again."""
+    """By operation, the trainable leaves above it; and those of them to which it would pass a
+    gradient."""
     sources: dict[Op, int] = {}
-    recomputed: dict[Op, int] = {}
+    fed: dict[Op, int] = {}
     for op in sorted(lineage.parents, key=lambda op: op.tick):
         own = sum({bits.of(leaf) for leaf in op.leaves if leaf.trainable})
-        again = bool(op.checkpoint and op.checkpoint.connected)
+        passes = reach.passes_gradient(op)
         # One that has had a gradient may be frozen only for this loss, as in a GAN.
         paused = sum({bits.of(leaf) for leaf in op.leaves if leaf.passes})
-        sources[op], recomputed[op] = own | paused, own * again
+        sources[op], fed[op] = own | paused, own * passes
         for parent in lineage.parents[op]:
             sources[op] |= sources.get(parent, 0)
-            if again or (op.grad_out and op.does not in operations.FLAT):
-                recomputed[op] |= recomputed.get(parent, 0)
-    return sources, recomputed
+            if passes:
+                fed[op] |= fed.get(parent, 0)
+    return sources, fed

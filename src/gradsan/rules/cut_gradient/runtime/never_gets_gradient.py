@@ -37,9 +37,9 @@ class NeverGetsGradient(RuntimeCheck):
     def ended(self, event: BackwardEnded) -> Claims:
         backward = event.backward
         lineage = self._lineage = self.evidence.lineage(backward.record)
-        flat = _behind_flat_nodes(backward)
+        flat = _behind_flat_nodes(backward) | backward.hollow
         self._reached = set(backward.leaves) - flat
-        self._zeroed -= self._reached
+        self._zeroed -= self._reached if backward.record.whole else set()
         self._zeroed |= {leaf for leaf in flat if leaf.passes == 1 and len(self._zeroed) < 10_000}
         if lineage and not any(leaf.optimizer for leaf in backward.leaves):
             # With no optimizer, it is asking for `.grad` that shows what is meant to be trained.
@@ -109,7 +109,9 @@ class NeverGetsGradient(RuntimeCheck):
         yield self.never_for(leaves, finding, lambda: leaves[0].passes == passes, Sight.GRADIENTS)
 
     def _is_starved(self, leaf: Leaf) -> bool:
-        return leaf in self._zeroed or not (leaf.passes or leaf.updates) or bool(self._lapsed(leaf))
+        account = self.evidence.accounts.of(leaf)
+        zeroed = leaf in self._zeroed and not (account and account.pushed)
+        return zeroed or not (leaf.passes or leaf.updates) or bool(self._lapsed(leaf))
 
     def _lapsed(self, leaf: Leaf) -> ParameterAccount | None:
         """Its account, if that says that it once trained and now has nothing to train on."""
@@ -164,7 +166,7 @@ def _is_beside(lineage: Lineage, cut: Cut, optimizer: OptimizerRecord | None) ->
 
 
 def _is_papered_over(lineage: Lineage, cut: Cut) -> bool:
-    after = [op for op in lineage.parents if op.tick >= cut.op.tick and op.end == op.start]
+    after = [op for op in lineage.parents if op.tick >= cut.op.tick and not op.in_graph]
     return any(
         op.name == WRAP or (op.grad_out and (op is cut.op or not op.grad_in)) for op in after
     )

@@ -127,7 +127,7 @@ def _forwards_in(log: Log, op: Op) -> int:
 def _is_recurrent(log: Log, ops: list[Op]) -> bool:
     """Whether each builds on the one before: then they are one long forward, not many."""
     older = Lineage(log, ops[-1], ops[len(ops) // 2].tick).parents
-    return any(op.end > op.start and op.tick < ops[-3].tick for op in older)
+    return any(op.in_graph and op.tick < ops[-3].tick for op in older)
 
 
 def _dies_on_return(hoard: RetainedGraphs) -> bool:

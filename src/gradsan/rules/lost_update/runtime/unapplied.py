@@ -20,6 +20,14 @@ from gradsan.source.sites import Site
 
 
 def diagnose(crash: Crash) -> Finding | None:
+    if _is_scalers_first_step(crash):
+        return crash.finding(
+            "this step comes before any backward, so there is no gradient to apply",
+            crash.site,
+            "steps too early",
+            kind="too-early",
+            help=("call `scaler.scale(loss).backward()` first, and step after it",),
+        )
     subject = missing_gradient.subject(crash)
     if subject is None or subject.leaf is None:
         return None
@@ -45,6 +53,12 @@ def diagnose(crash: Crash) -> Finding | None:
             "None`",
         ),
     )
+
+
+def _is_scalers_first_step(crash: Crash) -> bool:
+    """An optimizer lets that pass, and a loss scaler does not."""
+    refused = crash.says("but _scale is None", "No inf checks were recorded")
+    return refused and not crash.evidence.log.passes
 
 
 def _is_total(wipe: Wipe) -> bool:

@@ -11,7 +11,15 @@ from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, Flaw, name_of
 from gradsan.rules.nan_grad.runtime.origins import Origin, bad_values, origin_of
 from gradsan.rules.nan_grad.runtime.passes import Pass, Passage
 from gradsan.runtime.facts.peaks import Peak
-from gradsan.runtime.facts.records import COMPILED, UNSEEN, Argument, BackwardRecord, Op, Values
+from gradsan.runtime.facts.records import (
+    COMPILED,
+    CUSTOM,
+    UNSEEN,
+    Argument,
+    BackwardRecord,
+    Op,
+    Values,
+)
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.source.sites import Site
 
@@ -178,7 +186,7 @@ def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
     """Its forward was finite, and so was the gradient that it was given."""
     if op.name in (COMPILED, UNSEEN):
         return replace(_unseen(op), diverged=huge_loss, by_scale=True)
-    if op.name == naming.CUSTOM and op.site:
+    if op.name == CUSTOM and op.site:
         depth = next((i + 1 for i, c in enumerate(op.site.calls) if c.role == "function"), 0)
         label = f"its `backward` gives {_what(culprit.made)} for a finite gradient"
         advice = "look in that `backward` for a division by 0, or a root or logarithm of 0"

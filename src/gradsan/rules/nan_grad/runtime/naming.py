@@ -4,10 +4,9 @@ import ast
 
 from gradsan import torch_internals as internals
 from gradsan.rules.nan_grad.runtime.hazards import name_of
-from gradsan.runtime.facts.records import COMPILED, UNSEEN, Op
+from gradsan.runtime.facts.records import COMPILED, CUSTOM, UNSEEN, Op
 from gradsan.source.syntax import called, package_of, spelled
 
-CUSTOM = "custom function"
 _HIDDEN = {COMPILED: "compiled code", UNSEEN: "an operation", CUSTOM: "a custom function"}
 
 

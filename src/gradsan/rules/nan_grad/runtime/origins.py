@@ -39,7 +39,7 @@ def masks_written(log: Log) -> set[Leaf]:
     """The weights in which the program has put infinity itself, as to prune a choice."""
     masked: set[Leaf] = set()
     for op in log.since(0):
-        values = bad_values(op) if op.in_place and op.end == op.start else None
+        values = bad_values(op) if op.in_place and not op.in_graph else None
         if values and not values.result.is_nan and is_placed(op, values):
             for each in [op, *log.inputs(op)] if op.detached else [op]:
                 masked.update(each.leaves)
@@ -80,7 +80,7 @@ def _worst(values: Values) -> Argument | None:
 
 
 def _is_harmed(link: Origin) -> bool:
-    op, in_graph = link.op, link.op.end > link.op.start
+    op, in_graph = link.op, link.op.in_graph
     if link.given and link.given.peak.is_nan:
         return in_graph
     return link.values.result.is_nan or (in_graph and op.tensors > 1 and op.does not in _CARRYING)

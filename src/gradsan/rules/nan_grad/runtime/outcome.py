@@ -21,6 +21,8 @@ from gradsan.runtime.facts.events import (
     LiveBackward,
     Looked,
     OptimizerStep,
+    RerunEnded,
+    RerunStarted,
     ScalerSkipped,
 )
 from gradsan.runtime.facts.records import BackwardRecord, Leaf, Op, OptimizerRecord
@@ -74,6 +76,18 @@ class NonFinite(RuntimeCheck):
             story = self._story
             if story and (story.first == story.last or story.stalled > 1 or self._skipping):
                 yield Request.STAY_AWAKE
+
+    @listens
+    def rerun_started(self, event: RerunStarted) -> None:
+        if outer := self._running:
+            outer.reruns[event.node] = Pass(self.evidence, event.backward, outer.closely)
+
+    @listens
+    def rerun_ended(self, event: RerunEnded) -> None:
+        if inner := self._running and self._running.reruns.get(event.node):
+            if inner.fault:
+                raise inner.fault
+            inner.end(event.backward, weigh=False)
 
     def _catch_up(self, backward: LiveBackward | None = None, wait: bool = False) -> Claims:
         while self._unjudged and (wait or self._unjudged[0].alarm.is_known):
@@ -131,7 +145,7 @@ class NonFinite(RuntimeCheck):
         story.leaves.update(victims)
         if is_explained or (number := seen.culprit()) is None:
             return
-        found = blame.of_pass(evidence, seen, seen.passages[number])
+        found = blame.of_pass(evidence, seen, seen.innermost(number))
         if found is None:
             story.within = seen.sites_of_origin(number)
             return

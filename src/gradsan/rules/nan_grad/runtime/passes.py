@@ -55,6 +55,8 @@ class Pass:
         self.alarm = Peak()  # Of all the gradients.
         self.is_readable = False
         self.fault: Exception | None = None
+        self.reruns: dict[int, Pass] = {}  # By the node that ran its forward again.
+        self.closely = closely
         self._inputs, self._users = walk.inputs, walk.leaf_users
         self._watched: set[int] = set()
         self._followed: set[int] = set()  # These are watched, and so is all that is below them.
@@ -130,13 +132,14 @@ class Pass:
         """The weights are read too if that is asked for, or if a gradient may be bad."""
         self._place(backward.walk)
         leaves = backward.leaves
+        self.updates = {x: x.updates for x in leaves} | self.updates  # More may have joined.
         returned = dict(zip(map(id, backward.asked), backward.returned, strict=False))
         gradients = {
             leaf: tensor.grad if self.record.accumulates else returned.get(id(tensor))
             for leaf, tensor in leaves.items()
         }
         dense = (g for g in gradients.values() if g is not None and g.numel() and not g.is_sparse)
-        self.is_readable = all(map(internals.has_values, dense))
+        self.is_readable = all(internals.local_values(g) is not None for g in dense)
         doubtful = {leaf: found for leaf, g in gradients.items() if (found := in_doubt([g]))}
         self.gradients = {leaf: Peak(found) for leaf, found in doubtful.items()}
         self.alarm = Peak.of_all(self.gradients.values()).send()
@@ -156,6 +159,11 @@ class Pass:
             if number not in stopping and reaching.intersection(self._inputs[number]):
                 reaching.add(number)
         return max((n for n in bad & reaching if not self.passages[n].given.is_bad), default=None)
+
+    def innermost(self, culprit: int) -> Passage:
+        inner = self.reruns.get(culprit)
+        number = inner.culprit() if inner else None
+        return inner.innermost(number) if inner and number is not None else self.passages[culprit]
 
     def sites_of_origin(self, culprit: int) -> set[Site | None]:
         """With a forward that was not recorded: those before the first bad value that was saved."""

@@ -27,6 +27,8 @@ def diagnose(crash: Crash) -> Finding | None:
         return None
     walk = crash.walk
     broken = [n for n, node in walk.nodes.items() if graph.is_in_state(node, "overwritten")]
+    if broken and crash.record is None and (clash := _clash(crash, broken[0])):
+        return _explain(crash, broken[0], *clash, None, False)
     for number in broken[:20] or _packed(crash):
         saver = crash.op_of(number)
         if saver and (found := _write_after(crash, number, saver)):
@@ -36,6 +38,14 @@ def diagnose(crash: Crash) -> Finding | None:
     if saver is None or saver.site is None:
         return crash.unexplained(message)
     return _unseen_write(crash, broken[0], saver, saver.site)
+
+
+def _clash(crash: Crash, number: int) -> tuple[Op, Op] | None:
+    """The compiler met the error in a graph of its own making, whose nodes have no lines."""
+    clashes = [(saver, write) for saver, write in crash.evidence.clashes if write.site]
+    kind = graph.does(crash.walk.nodes[number])
+    alike = [pair for pair in clashes if pair[0].does == kind]
+    return next(reversed(alike or clashes), None)
 
 
 def _unseen_write(crash: Crash, number: int, saver: Op, saved: Site) -> Finding:
