@@ -86,7 +86,7 @@ print(lines)
 def test_work_grows_no_faster_than_the_program(name, tmp_path):
     (tmp_path / "count.py").write_text(COUNTING)
     work = []
-    for size in (25, 75):
+    for size in (40, 120):
         (tmp_path / "train.py").write_text(TRAINING + GROWING[name](size))
         result = harness.plain("count.py", cwd=tmp_path)
         assert "gradsan: " in result.stderr
