@@ -106,6 +106,12 @@ def test_an_answer_that_comes_late_still_makes_a_finding(rule, step, tmp_path):
     assert [finding["rule"] for finding in result.alarms] == [rule], result.stderr
 
 
+def test_a_wiped_gradient_is_known_to_have_come(tmp_path):
+    step = "forward().backward(); optimizer.zero_grad(); optimizer.step()"
+    parameters = run(tmp_path, ON_CUDA + MODEL + STRICT.format(step)).report["parameters"]
+    assert {parameter["state"] for parameter in parameters} == {"not-updated"}
+
+
 def test_a_step_can_be_captured_in_a_graph(tmp_path):
     result = run(tmp_path, ON_CUDA + MODEL + CAPTURED)
     assert (result.returncode, result.alarms) == (0, []), result.stderr

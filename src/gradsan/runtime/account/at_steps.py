@@ -40,8 +40,8 @@ class AtSteps:
             account, given = member.account, gradient_of(tensor) is not None
             account.optimizer = record
             obstacle = Obstacle.ZERO_RATE if rate == 0 else Obstacle.UNMOVED
-            offered = not account.trained_until and member.is_offered
-            subjects.append(Subject(account, tensor.requires_grad, given, obstacle, rate, offered))
+            offer = None if account.trained_until else member.offer
+            subjects.append(Subject(account, tensor.requires_grad, given, obstacle, rate, offer))
         step = self._facts.steps.count or record.steps + 1
         look = Look(step, subjects, Reading([*map(gradient_of, rates)]), before)
         scaler = [vars(optimizer).get(name) for name in ("grad_scale", "found_inf")]

@@ -20,7 +20,13 @@ class Subject:
     has_gradient: bool
     obstacle: Obstacle  # What to put it down to, if it does not change.
     rate: float | None = None
-    offered: bool = False  # A backward gives it a gradient, whatever the step finds.
+    offer: tuple[Reading, int] | None = None  # Of the gradient that a backward last gave it.
+
+    @property
+    def offered(self) -> bool:
+        """Whether that was more than zeros, whatever the step finds."""
+        measure = self.offer[0][self.offer[1]] if self.offer else None
+        return bool(measure and measure.peak)
 
 
 @dataclass
@@ -39,7 +45,8 @@ class Look:
 
     @property
     def has_arrived(self) -> bool:
-        readings = self.gradients, self.before, self.after, self.scaler
+        offers = {subject.offer[0] for subject in self.subjects if subject and subject.offer}
+        readings = self.gradients, self.before, self.after, self.scaler, *offers
         return all(reading.has_arrived for reading in readings if reading)
 
     def enter(self) -> None:

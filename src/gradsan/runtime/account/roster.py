@@ -33,13 +33,6 @@ class Member:
     offer: tuple[Reading, int] | None = None  # Of the gradient that a backward last gave it.
 
     @property
-    def is_offered(self) -> bool:
-        """Whether that was more than zeros."""
-        reading, position = self.offer or (None, 0)
-        measure = reading[position] if reading and reading.has_arrived else None
-        return bool(measure and measure.peak)
-
-    @property
     def tensor(self) -> Tensor | None:
         module = self.module() if self.module else None
         return None if module is None else internals.parameter_of(module, self.attribute)
