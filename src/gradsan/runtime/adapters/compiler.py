@@ -6,7 +6,7 @@ so that the program is compiled as it would be without us.
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -48,8 +48,8 @@ class Compiler:
 
     def _watch_switch(self, module: ModuleType) -> None:
         try:
-            ours = (code for each in _our_functions() for code in nested_code(each.__code__))
-            for code in (*ours, *self._hooks.renamed_codes):
+            exempt_our_code()
+            for code in self._hooks.renamed_codes:
                 internals.never_compile(code)
             self._hooks.patches.set(*internals.compile_patch(module, self._switched))
         except Exception as error:
@@ -210,12 +210,20 @@ class Compiler:
         return functools.partial(internals.uncompiled, self._quietly, hook)
 
 
-def _our_functions() -> Iterator[FunctionType]:
+def exempt_our_code() -> None:
     """Line events and the deaths of storages run our code in the midst of compiled code. The
     primitives are the one part that is meant to be compiled."""
     for name, module in list(sys.modules.items()):
         if name.startswith("gradsan.") and not name.startswith("gradsan.ops"):
-            for value in list(vars(module).values()):
-                if getattr(value, "__module__", None) == name:
-                    members = vars(value).values() if isinstance(value, type) else [value]
-                    yield from (member for member in members if isinstance(member, FunctionType))
+            _exempt(module, len(vars(module)))
+
+
+@functools.cache
+def _exempt(module: ModuleType, size: int) -> None:
+    """It lasts, so it is done again only for a module that was still being imported."""
+    for value in list(vars(module).values()):
+        if getattr(value, "__module__", None) == module.__name__:
+            for member in vars(value).values() if isinstance(value, type) else [value]:
+                if isinstance(member, FunctionType):
+                    for code in nested_code(member.__code__):
+                        internals.never_compile(code)
