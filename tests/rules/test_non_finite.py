@@ -106,7 +106,7 @@ def test_a_step_that_was_slept_through_gets_a_guess_and_a_command_that_settles_i
 
 
 SOFTMAX = "out = (out / out.sum(1, keepdim=True)).float().log()"
-GROWN = "model(x) * (1 if step < 297 else 1e3)"
+GROWN = "model(x) * (1 + 999 * (step >= 297))"  # With no branch, which would wake the recorder.
 
 
 @pytest.mark.parametrize(
