@@ -18,6 +18,9 @@ TRACES = sys.version_info < (3, 12)
 gettrace = sys.gettrace  # The real one, which `tracing` hides from the program.
 _RESUME = bytes([opcode.opmap["RESUME"]])
 _JUMPS = {number for name, number in opcode.opmap.items() if "JUMP" in name and "_IF_" in name}
+_PADDING = {opcode.opmap.get(name) for name in ("CACHE", "NOT_TAKEN")}
+# The jumps of `with` and `assert` lie beside these, and concern only errors.
+_ERRORS = {opcode.opmap.get(name) for name in ("WITH_EXCEPT_START", "LOAD_ASSERTION_ERROR")}
 
 
 @dataclass(slots=True)
@@ -25,6 +28,8 @@ class Fork:
     """A conditional jump that has not yet gone both ways."""
 
     line: int | None
+    sequel: int  # The offset of what runs if it does not jump,
+    sequel_line: int | None  # and its line.
     arm: int | None = None  # The offset that it has led to.
     uses: int = 0
 
@@ -39,11 +44,14 @@ class Untrodden:
     def turns(self, offset: int, arm: int) -> bool:
         """Note where a jump has led. True the first time that this is its other arm."""
         fork = self.forks.get(offset)
-        if fork is None or fork.arm in (None, arm):
-            if fork:
-                fork.arm = arm
+        if fork is None or fork.arm == arm:
             return False
-        return self.forks.pop(offset, None) is not None
+        if fork.arm is not None:
+            return self.forks.pop(offset, None) is not None
+        fork.arm = arm
+        if not offset < arm <= fork.sequel and fork.sequel_line in self.lines:
+            self.forks.pop(offset, None)  # Its other arm will be noticed as a new line.
+        return False
 
 
 class NewLines:
@@ -128,11 +136,15 @@ def _lines(code: CodeType) -> set[int]:
 def _forks(code: CodeType) -> dict[int, Fork]:
     """A tracer sees a long jump at its first prefix, and `sys.monitoring` at the jump itself."""
     operations, forks = code.co_code[::2], {}
-    for start, end, line in code.co_lines():
-        for index in range(start // 2, end // 2):
-            if operations[index] in _JUMPS:
-                first = index
-                while TRACES and operations[first - 1] == dis.EXTENDED_ARG:
-                    first -= 1
-                forks[2 * first] = Fork(line)
+    if _JUMPS.isdisjoint(operations):
+        return {}
+    lines = [line for start, end, line in code.co_lines() for _ in range(start, end, 2)]
+    for index in (index for index, operation in enumerate(operations) if operation in _JUMPS):
+        first, sequel = index, index + 1
+        while TRACES and operations[first - 1] == dis.EXTENDED_ARG:
+            first -= 1
+        while operations[sequel] in _PADDING:
+            sequel += 1
+        if _ERRORS.isdisjoint((operations[first - 1], operations[sequel])):
+            forks[2 * first] = Fork(lines[index], 2 * sequel, lines[sequel])
     return forks

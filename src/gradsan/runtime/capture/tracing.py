@@ -143,7 +143,7 @@ class Tracing(NewLines):
 
 
 def _leave_threads(tracer: Tracer) -> None:
-    if vars(threading).get("_trace_hook") is tracer:
+    if threading.gettrace() is tracer:
         threading.settrace(None)
 
 
@@ -184,7 +184,10 @@ class _ThreadTracer:
             key = id(frame.f_code)
             if key in openers:
                 return openers[key]()
-            return followers[key] if key in followers else self._meet(frame)
+            try:
+                return followers[key]
+            except KeyError:
+                return self._meet(frame)
 
         called.ours = True  # type: ignore[attr-defined]
         self.called: Tracer = called
@@ -250,8 +253,8 @@ class _ThreadTracer:
             if jump >= 0:
                 taken, jump = jump, -1
                 if untrodden.turns(taken, frame.f_lasti):
-                    forked = {fork.line for fork in list(forks.values())}
                     announce(frame)
+                forked = forked if taken in forks else {x.line for x in list(forks.values())}
             if event == "opcode":
                 if frame.f_lasti in forks:
                     jump = frame.f_lasti
