@@ -13,7 +13,7 @@ from gradsan.runtime.facts.events import Looked
 
 _LONGEST_GAP = 127  # Steps between looks. A prime, so that it falls in with no period of a loop.
 _CLOSE_LOOKS = 64  # Extra looks to settle a doubt, and one more in each `_LONGEST_GAP` steps.
-_GAP_SHARE = 8  # Up to the longest, the gap is this share of the steps so far.
+_GAP_SHARE = 4  # After the first looks and up to the longest, this share of the steps so far.
 # Steps of very few operations get a longer gap: so many times the work of a look, up to a limit.
 _WORK_BETWEEN_LOOKS, _LONGEST_GAP_OF_ALL = 100 * 80, 1021
 P = ParamSpec("P")
@@ -74,7 +74,7 @@ class Books:
         """Until the next look. An optimizer's step is itself about as much work as a look."""
         worthwhile = int(_WORK_BETWEEN_LOOKS / self._attention.schedule.step_work) | 1
         longest = _LONGEST_GAP if with_optimizer else max(_LONGEST_GAP, worthwhile)
-        return min(1 + steps // _GAP_SHARE, longest, _LONGEST_GAP_OF_ALL)
+        return min(1 + (steps >= PATIENCE) * steps // _GAP_SHARE, longest, _LONGEST_GAP_OF_ALL)
 
     def is_in_doubt(self, look: Look) -> bool:
         """Whether to look again at once, because a state may be about to change."""

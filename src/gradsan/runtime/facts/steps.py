@@ -2,6 +2,7 @@
 
 import threading
 from operator import itemgetter
+from threading import get_ident
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.log import Log
@@ -17,7 +18,10 @@ _clock, _LIKE = internals.clock, itemgetter(1)
 
 
 class _Thread(threading.local):
-    clock = 0  # At its last pass. Each thread numbers its own nodes.
+    """Each thread numbers its own nodes."""
+
+    def __init__(self) -> None:
+        self.last = [0]  # The clock at its last pass.
 
 
 class Steps:
@@ -32,6 +36,8 @@ class Steps:
         self.steady_for = 0  # How many passes lay between the last two novel ones.
         self._last_novel = 0
         self._thread = _Thread()
+        # The thread of the last full pass, and its `last`: a thread's own variables are slow to read.
+        self._skimmer, self._last = 0, [0]
         self._first_pass = 0  # Of this job.
         self._in_step: set[Site | None] = set()
         self._sizes: set[tuple[Site | None, int]] = set()
@@ -40,7 +46,7 @@ class Steps:
         self._skimmed: list[tuple[int, BackwardRecord]] = []
 
     def start(self) -> None:
-        self._thread.clock = internals.clock()
+        self._thread.last[0] = internals.clock()
 
     def start_job(self) -> None:
         self._first_pass, self._skims_left, self._slack = self.passes, 0, 1
@@ -54,12 +60,12 @@ class Steps:
     def skim(self) -> bool:
         """Count a pass of a familiar size without looking at the stack. This is all that a
         sleeping recorder does in most steps, so every call in here shows in the overhead."""
-        clock, thread = _clock(), self._thread
-        like = self._familiar.get(clock - thread.clock)
+        clock, last = _clock(), self._last if self._skimmer == get_ident() else self._thread.last
+        like = self._familiar.get(clock - last[0])
         if like is None or not self._skims_left:
             return False
         self._skims_left -= 1
-        thread.clock = clock
+        last[0] = clock
         self._skimmed.append((clock, like))
         return True
 
@@ -109,7 +115,9 @@ class Steps:
             self._count += 1
         self._in_step.add(site)
         clock = internals.clock()
-        new_nodes, self._thread.clock = clock - self._thread.clock, clock
+        last = self._thread.last
+        self._skimmer, self._last = get_ident(), last
+        new_nodes, last[0] = clock - last[0], clock
         self.passes += 1
         record = BackwardRecord(self.passes, self._count, site, clock, retains, accumulates)
         self._log.passes.append(record)
