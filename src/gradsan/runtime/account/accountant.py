@@ -28,6 +28,7 @@ class Accountant:
         self._books, self._roster = Books(hooks), Roster(evidence, self._freeing)
         self._at_steps = AtSteps(self._books, self._roster, evidence)
         self._at_passes = AtPasses(self._books, self._roster, evidence)
+        self._novelties = 0  # At the last look at a pass.
 
     def install(self) -> None:
         for name in ("__init__", "__setstate__"):  # The second makes copies, and unpickles.
@@ -48,8 +49,11 @@ class Accountant:
     def before_pass(
         self, record: BackwardRecord, outputs: Sequence[Any], asked: object
     ) -> Callable[[Any], None] | None:
-        if record.index < self._at_passes.due and not self._attention.awake:
+        at_passes, attention = self._at_passes, self._attention
+        idle = at_passes.is_idle and self._novelties == attention.novelties
+        if record.index < at_passes.due and (idle or not attention.awake):
             return None
+        self._novelties = attention.novelties
         return self._books.quietly(self._at_passes.before, record, outputs, tensors_in([asked]))
 
     def _freeing(self, members: list[Member]) -> None:

@@ -28,6 +28,7 @@ class AtPasses:
     def __init__(self, books: Books, roster: Roster, facts: Facts) -> None:
         self._books, self._roster, self._facts = books, roster, facts
         self.due = 0  # The next pass to look at.
+        self.is_idle = False  # The last look found all left to optimizers' steps, and training.
         self._begun: tuple[Look, list[Member]] | None = None
         self._count = 0  # Of the looks that found a gradient.
 
@@ -100,6 +101,7 @@ class AtPasses:
             member.offer = offers, position
             member.account.fed |= given[member][1] is not None
         look = self._begin(record, {m: given[m] for m in _concerned(record, given, stepping)})
+        self.is_idle = bool(stepping) and not (starved or look.subjects)
         self._books.enter()
         # Now and then, a look at the next pass too gives the size of one update.
         fed = any(subject and subject.has_gradient for subject in look.subjects)

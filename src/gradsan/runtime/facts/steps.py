@@ -36,7 +36,7 @@ class Steps:
         self.steady_for = 0  # How many passes lay between the last two novel ones.
         self._last_novel = 0
         self._thread = _Thread()
-        # The thread of the last full pass, and its `last`: a thread's own variables are slow to read.
+        # The thread of the last full pass, and its `last`: thread-local variables are slow.
         self._skimmer, self._last = 0, [0]
         self._first_pass = 0  # Of this job.
         self._in_step: set[Site | None] = set()
