@@ -25,10 +25,10 @@ def test_leak_is_found_beside_datasets_of_every_shape(tmp_path):
             return Record(left=tree(depth - 1), right=tree(depth - 1)) if depth else None
         one = torch.ones(1)
         pairs = [("text", [one])] * 2_000_000
-        rows = [[one] * 200 for _ in range(1000)]
-        ratings = {user: {item: [1] for item in range(110)} for user in range(1000)}
-        sentences = [Record(words=[Record() for _ in range(110)]) for _ in range(1000)]
-        index = tree(17)
+        rows = [[one] * 600 for _ in range(1000)]
+        ratings = {user: dict.fromkeys(range(600), one) for user in range(1000)}
+        sentences = [Record(words=[one] * 600) for _ in range(1000)]
+        index = tree(12)
         trainer = Record(callbacks=[Record(meter=Record(stats={"history": []}))])
         model = torch.nn.Linear(3, 1)
         optimizer = torch.optim.SGD(model.parameters(), 0.01)
@@ -43,6 +43,22 @@ def test_leak_is_found_beside_datasets_of_every_shape(tmp_path):
     result = harness.watched(tmp_path, source)
     assert causes(result) == [("graph-leak", marked(source))]
     assert result.alarms[0]["names"] == ["trainer.callbacks[0].meter.stats['history']"]
+
+
+def test_graphs_too_long_to_walk_are_found_and_get_a_lower_bound(tmp_path):
+    source = """
+        import torch
+        weight, history = torch.ones(2, requires_grad=True), []
+        optimizer = torch.optim.SGD([weight], 0.01)
+        for _ in range(10):
+            loss = sum(weight.repeat(2100))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            history.append(loss)
+    """
+    (finding,) = harness.watched(tmp_path, source).alarms
+    assert "at least 2.4 MB more each step" in finding["message"]
 
 
 def test_layers_of_one_forward_are_no_chain_of_forwards(tmp_path):

@@ -109,10 +109,15 @@ class Cost:
     devices: dict[str, int]
     nodes: int
     pins: list[Site]  # Where the pinned leaves are made.
+    partial: bool  # One graph is larger than the part that was walked.
 
     @property
     def total(self) -> int:
         return sum(self.parts.values())
+
+    @property
+    def amount(self) -> str:
+        return "at least " * self.partial + size(self.total)
 
     @property
     def figures(self) -> dict[str, int]:
@@ -127,7 +132,7 @@ class Cost:
         shares = [f"{size(n)} of {_PARTS[p]}" for p, n in self.parts.items() if n and p in _PARTS]
         shares.append(f"{counted(self.nodes, 'node')} (about {size(self.parts['nodes'])})")
         where = ", ".join(f"{size(count)} on {device}" for device, count in self.devices.items())
-        return f"each adds {', '.join(shares)}; in all, {where}"
+        return f"each adds {'at least ' * self.partial}{', '.join(shares)}; in all, {where}"
 
 
 def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
@@ -137,6 +142,8 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
     steps = (
         span if walk.whole else max(1, len({op.generation for op in ops}) - 1, len(walk.roots) // 2)
     )
+    if partial := not walk.whole and _is_within_one_step(evidence.log, walk):
+        steps = 1
     found: list[tuple[str, Tensor]] = []
     pins: dict[Site, None] = {}
     for tensor in walk.leaves.values():
@@ -167,7 +174,12 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
         {device: count // steps for device, count in devices.items()},
         len(walk.nodes) // steps,
         list(pins)[:2],
+        partial,
     )
+
+
+def _is_within_one_step(log: Log, walk: graph.Walk) -> bool:
+    return log.pass_after(min(walk.nodes)) == log.pass_after(max(walk.nodes)) < len(log.passes)
 
 
 def _saved_anew(walk: graph.Walk, steps: int) -> list[tuple[str, Tensor]]:

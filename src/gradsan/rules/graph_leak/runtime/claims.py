@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from gradsan.findings.claims import Claim
-from gradsan.findings.words import size
 from gradsan.runtime.check import covering
 from gradsan.runtime.facts import graph
 from gradsan.runtime.queries import graph_picture, retained, storing
@@ -46,7 +45,7 @@ def claim_of(
             related.append(also.location(f"so does `{other.holder.name}`", "store"))
     finding = evidence.finding(
         "warning",
-        f"`{name}` keeps the graph of every {unit} alive: {size(cost.total)} more each {unit}",
+        f"`{name}` keeps the graph of every {unit} alive: {cost.amount} more each {unit}",
         place,
         "chains each graph onto the last" if hoard.is_chain else "stores a tensor with its graph",
         related=[

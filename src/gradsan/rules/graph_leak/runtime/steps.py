@@ -100,6 +100,8 @@ def is_dead(evidence: Evidence, hoard: RetainedGraphs) -> bool:
     since = hoard.members[0][1].generation - (hoard.span // 2 if hoard.is_chain else 0)
     moved = any(leaf.updated_in > since and leaf.updates > 2 for leaf in leaves)
     link = retained.previous_link(evidence.log, hoard.newest) if hoard.is_chain else None
+    if not walk.whole and not hoard.is_chain:  # The weights may lie beyond the walk.
+        link = hoard.members[0][1]
     moved = moved or bool(link and link.reached and evidence.ledger.updates >= FEWEST)
     return moved or any(graph.is_in_state(node, "freed") for node in walk.nodes.values())
 
