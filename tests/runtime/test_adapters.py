@@ -100,6 +100,13 @@ WAYS = {
     "broken-up": COMPILED
     | {"        scale = ": "        self.note = y.max().item()\n        scale = "},
     "compiled-checkpoint": COMPILED | {"self.inner(x)": CHECKPOINT.format(False)},
+    "compiled-step": {
+        "def main():\n    for turn in range(24):\n": '@torch.compile(backend="aot_eager")\n'
+        "def turn():\n    if True:\n",
+        "        trainer.step()\n": "        trainer.step()\n"
+        "def main():\n    for _ in range(24):\n        turn()\n",
+        "optim.Adam": "optim.SGD",
+    },
     "reentrant": {"self.inner(x)": CHECKPOINT.format(True)},
     "fused": {"lr=0.01)": "lr=0.01, fused=True)"},
     "ddp": {
@@ -133,6 +140,7 @@ CELLS = {
     "compiled": "cut slope domain write carried",
     "broken-up": "cut",
     "compiled-checkpoint": "slope",
+    "compiled-step": "cut uncleared",
     "reentrant": "cut slope write unlisted",
     "fused": "early",
     "ddp": "term",
@@ -166,10 +174,10 @@ def test_the_line_is_named(tmp_path, way, bug):
 
 
 @pytest.mark.parametrize(
-    "way", ["broken-up", "reentrant", "fsdp1", "fsdp2", "replicas", "profiled"]
+    "way", ["compiled-step", "broken-up", "reentrant", "fsdp1", "fsdp2", "replicas", "profiled"]
 )
 def test_a_correct_job_is_quiet_and_unchanged(tmp_path, way):
-    source = build(way, "none") + COUNT * (way == "broken-up")
+    source = build(way, "none") + COUNT * (way in ("broken-up", "compiled-step"))
     result = harness.watched(tmp_path, source)
     assert (result.findings, result.report["unobserved"]) == ([], [])
     assert {parameter["state"] for parameter in result.report["parameters"]} == {"trained"}
@@ -177,8 +185,7 @@ def test_a_correct_job_is_quiet_and_unchanged(tmp_path, way):
 
 
 COUNT = """
-counters = torch._dynamo.utils.counters
-print(counters["frames"], counters["stats"]["unique_graphs"])
+print(torch._dynamo.utils.counters["stats"])
 """
 
 

@@ -9,6 +9,7 @@ from gradsan.findings.rule import Rule
 from gradsan.runtime.account.accountant import Accountant
 from gradsan.runtime.adapters import checkpoints, gradients, scaling, schedulers, sharding, threads
 from gradsan.runtime.adapters.compiler import Compiler
+from gradsan.runtime.capture import attributes
 from gradsan.runtime.capture.attention import Attention
 from gradsan.runtime.capture.engine import Engine
 from gradsan.runtime.capture.hooks import Hooks
@@ -46,6 +47,7 @@ class Monitor:
         self.evidence = Evidence(sites, wanted, program, self._emit)
         self.attention = Attention(self.evidence, self._complain)
         recorder = Recorder(self.evidence, self._emit)
+        recorder.special.update(attributes.SPECIAL)
         self.attention.modes.mode = RecordingMode(self.attention, recorder)
         self._hooks = Hooks(self.attention, recorder)
         self._accountant = Accountant(self._hooks, self.evidence)

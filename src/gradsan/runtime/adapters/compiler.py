@@ -20,15 +20,17 @@ from gradsan.runtime.adapters.graphs import Graph
 from gradsan.runtime.adapters.reruns import Rerun, can_rerun
 from gradsan.runtime.capture.hooks import Hooks
 from gradsan.runtime.facts.coverage import Gap
-from gradsan.runtime.facts.events import LiveBackward
+from gradsan.runtime.facts.events import LiveBackward, OptimizerStep
 from gradsan.runtime.facts.graph import tensors_in
 from gradsan.runtime.facts.records import COMPILED, Op
+from gradsan.runtime.facts.registry import parameters_of
 from gradsan.runtime.process.imports import when_imported
 from gradsan.source.sites import Call
 from gradsan.source.texts import Owner, nested_code
 from gradsan.torch_internals import dynamo
 
 _PAUSES = "compile", "guards"
+_WRAPPERS = "fget", "func", "__wrapped__"  # Where properties and caches keep their function.
 _MOST_RERUNS_KEPT = 256
 
 
@@ -159,18 +161,40 @@ class Compiler:
         attention.modes.pause("graph")
         try:
             ops = seen and reading and self._quietly(self._enter, reading, frame, args)
+            versions = seen and not ops and self._quietly(self._versions)
             start = internals.clock()
             results = graph(*args)
             if reading and ops:
                 self._quietly(self._leave, reading, ops, frame, start, args, results)
             elif seen:
-                self._quietly(self._miss, frame, start)
+                self._quietly(self._note_unread, frame, start, args, versions or {})
             return results
         finally:
             self.step_back("graph", "guards")
 
+    def _note_unread(
+        self, frame: FrameType, start: int, args: Sequence[object], versions: dict[int, int]
+    ) -> None:
+        """The hooks of a compiled optimizer do not run, so its step shows only in the weights."""
+        facts, recorder = self._facts, self._hooks.recorder
+        blocks = filter(None, map(facts.log.find, tensors_in(args)))
+        gradients = [block.gradient_of for block in blocks if block.gradient_of]
+        if not gradients:
+            self._miss(frame, start)
+            return
+        recorder.note_hidden(COMPILED, frame, start)
+        for leaf in gradients:
+            facts.ledger.read(leaf)
+        changed = {key for key, now in self._versions().items() if now != versions.get(key)}
+        for optimizer, record in facts.registry.optimizers.items():
+            if not changed.isdisjoint(map(id, held := parameters_of(optimizer))):
+                recorder.emit(OptimizerStep(record, held, recorder.note_step(record, held, frame)))
+
+    def _versions(self) -> dict[int, int]:
+        return {id(tensor): internals.version(tensor) for tensor in self._facts.registry.held()}
+
     def _enter(self, graph: Graph, frame: FrameType, args: Sequence[object]) -> list[Op]:
-        """One that takes gradients is an update, which is left to the account."""
+        """Not one that takes gradients: that is an update."""
         log = self._facts.log
         if any((block := log.find(tensor)) and block.gradient_of for tensor in tensors_in(args)):
             return []
@@ -224,6 +248,6 @@ def _exempt(module: ModuleType, size: int) -> None:
     for value in list(vars(module).values()):
         if getattr(value, "__module__", None) == module.__name__:
             for member in vars(value).values() if isinstance(value, type) else [value]:
-                if isinstance(member, FunctionType):
-                    for code in nested_code(member.__code__):
+                for part in (getattr(member, name, member) for name in _WRAPPERS):
+                    for code in nested_code(part.__code__) if type(part) is FunctionType else ():
                         internals.never_compile(code)

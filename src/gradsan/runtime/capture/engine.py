@@ -24,10 +24,6 @@ Started = LiveBackward | BackwardRecord | RerunStarted | None
 Look = Callable[[Any], None] | None  # To be given the result of a pass.
 
 
-def _ignore(result: object) -> None:
-    """The end of a pass that is not looked at."""
-
-
 class Engine:
     def __init__(self, hooks: Hooks, sampler: Sampler, review: Callable[[int], None]) -> None:
         self._hooks, self._attention, self._facts = hooks, hooks.attention, hooks.facts
@@ -48,10 +44,7 @@ class Engine:
             started = look = None
             if not (attention.resting and skim()):
                 if attention.thread.compiling:
-                    finish = self._in_compiled_code(sys._getframe(1), outputs, args, kwargs)
-                    result = engine(outputs, *args, **kwargs)
-                    internals.uncompiled(finish or _ignore, result)
-                    return result
+                    return self._in_compiled_code(engine, sys._getframe(1), outputs, args, kwargs)
                 started = self._before(sys._getframe(1), outputs, args, kwargs)
                 look = self._look(started, outputs, args[3])
             try:
@@ -77,18 +70,37 @@ class Engine:
         return None
 
     def _in_compiled_code(
-        self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Look:
-        """Such a pass is counted and its outcome is looked at, but its graph is not read."""
-        facts = self._facts
-        if is_compiling() or internals.is_overheard():  # The compiler's own, through stand-ins.
-            return None
-        facts.coverage.miss(Gap.COMPILED_BACKWARD, facts.step + 1)
-        if internals.in_backward() or not self._attention.running or facts.steps.skim():
-            return None
+        self, engine: Any, frame: FrameType, outputs: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        """As any other pass, but the compiler must be kept off our part, and left on its own."""
+        __tracebackhide__ = True
+        started = internals.uncompiled(self._before_compiled, frame, outputs, args, kwargs)
+        look = internals.uncompiled(self._look, started, outputs, args[3])
         try:
-            record = internals.uncompiled(self._begin, frame, args, kwargs)
-            return internals.uncompiled(self._look, record, outputs, args[3])
+            result = engine(outputs, *args, **kwargs)
+        except BaseException:
+            if started is not None:
+                internals.uncompiled(self._failed, started)
+            raise
+        if started is not None:
+            internals.uncompiled(self._after, started, look, result)
+        return result
+
+    def _before_compiled(
+        self, frame: FrameType, outputs: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Started:
+        facts, paused = self._facts, self._attention.modes.thread.paused
+        if is_compiling() or "compiler" in paused:  # The compiler's own, through stand-ins.
+            return None
+        if paused:  # Its forward was not seen, so it is only counted.
+            facts.coverage.miss(Gap.COMPILED_BACKWARD, facts.step + 1)
+        if not self._attention.running or (not self._attention.awake and facts.steps.skim()):
+            return None
+        if not paused:
+            return self._before(frame, outputs, args, kwargs)
+        try:
+            hidden = internals.in_backward() or internals.is_overheard()
+            return None if hidden else self._begin(frame, args, kwargs)
         except Exception as error:
             self._attention.fail(error)
             return None

@@ -58,7 +58,7 @@ class Recorder:
         self.switch: Site | None = None
         self._recording, self._gauge = True, Gauge(facts.log)
         self.machinery: tuple[str, ...] = ()  # Folders whose code only moves parameters about.
-        self.special = dict(_SPECIAL)  # By name.
+        self.special: dict[str, Special] = {}  # By name.
         # By file of torch's, who is told of its writes to gradients in the place of the ledger.
         self.gradient_handlers: dict[str, Callable[[Op, list[Leaf]], None]] = {}
 
@@ -310,9 +310,9 @@ class Recorder:
             self.log.attach(block)
         if block.leaves and op.end == op.start:
             self.ledger.leaves_written(list(block.leaves.values()), op)
-            self._note_origin(op, block.leaves.values())
+            self.note_origin(op, block.leaves.values())
 
-    def _note_origin(self, op: Op, leaves: Iterable[Leaf]) -> None:
+    def note_origin(self, op: Op, leaves: Iterable[Leaf]) -> None:
         if op.grad_in and not op.gradient and any(p.in_graph for p in self.log.inputs(op)):
             for leaf in leaves:
                 leaf.origin = op.tick
@@ -383,79 +383,6 @@ class Recorder:
         self.ledger.stepped(optimizer, stepped, op)
         return op
 
-    def _got_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        if not operands:
-            return
-        tensor, block, _ = operands[0]
-        if result is None and not op.via:
-            made = block.aliases.get(id(tensor), block.born)
-            op.inputs, made.wanted = (made.tick,), True
-            self.facts.missing_gradient = op
-            for leaf in op.leaves:
-                leaf.wanted = True
-        elif result is not None and op.leaves:
-            if (gradient := self.log.block(result, op, made=False)) is not None:
-                gradient.gradient_of = op.leaves[0]
-
-    def _set_gradient(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        for _, block, _ in operands[1:]:
-            if block.gradient_of:  # It is handed to another tensor.
-                self.ledger.read(block.gradient_of)
-        if operands and (leaf := self.log.known_leaf(args[0])):
-            if args[1] is not None:
-                self.ledger.read(leaf)
-                if self.facts.taps_gradients or not op.gradient:
-                    self.ledger.supplied()
-            self.ledger.wipe(leaf, op)
-
-    def _set_data(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        """`p.data = value` moves the tensor to another storage, and its facts go with it."""
-        if len(operands) < 2:
-            return
-        (tensor, old, _), (_, new, _) = operands[:2]
-        new.aliases[id(tensor)] = op
-        if old.gradient_of is not None:
-            new.gradient_of = old.gradient_of
-            self.ledger.gradient_written(old.gradient_of, op)
-        if old.leaves and (leaf := old.leaves.pop(id(tensor), None)):
-            new.leaves = {**(new.leaves or {}), id(tensor): leaf}
-            leaf.alive = True  # The old storage has died in the call, if nothing else had it.
-            nbytes, leaf.nbytes = leaf.nbytes, tensor.numel() * tensor.element_size()
-            leaf.shape = internals.shape(tensor)
-            self._note_origin(op, [leaf])
-            # A framework moves the model too, if only to where it is.
-            moved = new.born.does in operations.CONVERSIONS and leaf in new.born.leaves
-            if op.via not in operations.CONVERSIONS and not moved and args[1] is not tensor:
-                self.ledger.leaves_written([leaf], op)
-            elif nbytes != leaf.nbytes:
-                leaf.converted = op.site
-
-    def _set_requires_grad(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        if not operands:
-            return
-        tensor, block, _ = operands[0]
-        op.grad_out, op.shape = tensor.requires_grad, internals.shape(tensor)
-        if op.leaves:
-            op.leaves[0].trainable = op.grad_out
-            if op.grad_in and not op.grad_out:
-                op.leaves[0].frozen = op.site
-            elif op.grad_out and not op.grad_in:
-                op.leaves[0].thawed = op.tick
-        if op.grad_in != op.grad_out and not isinstance(tensor, nn.Parameter):
-            op.detached = block.aliases.get(id(tensor), block.born).detached
-            block.aliases[id(tensor)] = op
-            if op.grad_out:
-                self.log.leaf(tensor, block)
-
-    def _detached_in_place(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        for tensor, block, _ in operands:
-            block.aliases[id(tensor)] = op
-
-    def _tapped(self, op: Op, operands: list[Operand], args: Any, result: Any) -> None:
-        self.facts.tapped = op.tick
-        for leaf in op.leaves:
-            leaf.read = True
-
 
 def _will_have_history(op: Op, made: list[Tensor]) -> bool:
     passes = op.recording and op.grad_in and not op.detached and op.does not in _WITHOUT_HISTORY
@@ -487,14 +414,3 @@ def _nearby(frame: FrameType | None) -> Iterator[FrameType]:
             return
         yield frame
         frame = frame.f_back
-
-
-_SPECIAL: dict[str, Special] = {
-    ".grad": Recorder._got_gradient,
-    "grad=": Recorder._set_gradient,
-    "data=": Recorder._set_data,
-    "requires_grad=": Recorder._set_requires_grad,
-    "requires_grad_": Recorder._set_requires_grad,
-    "detach_": Recorder._detached_in_place,
-    **dict.fromkeys(operations.HOOKS, Recorder._tapped),
-}
