@@ -52,6 +52,14 @@ BUGS = {
     "slope": ("nan-grad", {"return y * scale": "return y * scale + (y - y).pow(0.5)  #!"}),
     "domain": ("nan-grad", {"return y * scale": "return y * scale + (y - 2).log()  #!"}),
     "write": ("overwritten-value", {"return y * scale": "y *= scale  #!\n        return y"}),
+    "layer": (
+        "overwritten-value",
+        {
+            "nn.Linear(12, 2)\n": "nn.Linear(12, 2)\n        self.drop = nn.Dropout(0.1, True)  #!\n",
+            "self.first(x).relu()": "self.drop(self.first(x).relu())",
+        },
+    ),
+    "view": ("view-write", {"return y * scale": "y.chunk(2)[0].mul_(2)  #!\n        return y"}),
     "uncleared": (
         "uncleared-grad",
         {"        trainer.zero_grad()\n": "", "loss.backward()": "loss.backward()  #!"},
@@ -137,7 +145,7 @@ WAYS = {
     },
 }
 CELLS = {
-    "compiled": "cut slope domain write carried",
+    "compiled": "cut slope domain write layer view carried",
     "broken-up": "cut",
     "compiled-checkpoint": "slope",
     "compiled-step": "cut uncleared",

@@ -15,6 +15,7 @@ NODE = "CompiledFunctionBackward"
 # Functions that stand in a graph for an attribute or a method, by name.
 SPELLINGS = {"_get_data_attr": "data", "_local_scalar_dense": "item"}
 CHECKPOINT = "tag_activation_checkpoint"  # It calls its first argument with the others.
+TRACING = "run_node"  # The frame that runs a traced operation on stand-ins.
 CUSTOM_FUNCTION = "autograd_function_apply"
 Stop = tuple[CodeType, int | None, int]  # A traced frame: its code, offset and line.
 
@@ -170,6 +171,11 @@ def _stops(translator: Any) -> Iterator[Stop]:
 def example(node: fx.Node) -> object:
     """The stand-in for its result. It has no values."""
     return node.meta.get("example_value")
+
+
+def layer_of(node: fx.Node) -> type | None:
+    layers = [layer for _, layer in node.meta.get("nn_module_stack", {}).values()]
+    return layers[-1] if layers and isinstance(layers[-1], type) else None
 
 
 def likely_size(size: int | SymInt) -> int:

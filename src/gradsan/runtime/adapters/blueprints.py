@@ -45,6 +45,7 @@ class Step:
     grad_out: bool = False
     in_place: bool = False
     detached: bool = False
+    layer: type | None = None  # For a write, the class of the innermost module.
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,7 @@ class _Reader:
         step = Step(name, source, inputs, len(values), scalar)
         grad_in = any(map(self._has_history, values))
         if writes and isinstance(first, _Value):
+            step.layer = dynamo.layer_of(node)
             return self._write(step, first, dynamo.example(args[0]), grad_in)  # type: ignore[arg-type]
         made = [self._result(step, result, values, grad_in) for result in results]
         return made if isinstance(example, list | tuple) else made[0]

@@ -22,7 +22,7 @@ from gradsan.runtime.capture.hooks import Hooks
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.events import LiveBackward, OptimizerStep
 from gradsan.runtime.facts.graph import tensors_in
-from gradsan.runtime.facts.records import COMPILED, Op
+from gradsan.runtime.facts.records import COMPILED, Built, Op
 from gradsan.runtime.facts.registry import parameters_of
 from gradsan.runtime.process.imports import when_imported
 from gradsan.source.sites import Call
@@ -116,7 +116,8 @@ class Compiler:
             return None
 
     def traced(self, node: fx.Node, stops: list[dynamo.Stop]) -> None:
-        self._sources[node] = self._quietly(self._source, stops)
+        if source := self._quietly(self._source, stops):
+            self._sources[node], self._facts.last_traced = source, source.calls
 
     def _source(self, stops: list[dynamo.Stop]) -> Source:
         sites = self._facts.sites
@@ -151,6 +152,15 @@ class Compiler:
             reading.plan.is_users = False  # The frame has not begun.
             if ops := self._quietly(self._enter, reading, sys._getframe(), arguments):
                 self._facts.clashes = [(ops[a], ops[b]) for a, b in reading.plan.clashes]
+                for _, write in reading.plan.clashes:
+                    ops[write].module = self._writer(reading.plan.steps[write].layer)
+
+    def _writer(self, layer: type | None) -> Built | None:
+        """A graph knows only a module's class, which is enough if one line builds such writers."""
+        modules = self._facts.registry.modules.items()
+        sites = {at for x, at in modules if type(x) is layer and vars(x).get("inplace")}
+        lines = {(site.calls[0].text, site.calls[0].line): site for site in sites}
+        return Built(layer.__name__, *lines.values()) if layer and len(lines) == 1 else None
 
     def run(self, reading: Graph | None, graph: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         __tracebackhide__ = True

@@ -17,7 +17,7 @@ from gradsan.runtime.facts.registry import Registry
 from gradsan.runtime.facts.steps import Steps
 from gradsan.runtime.facts.totals import Totals
 from gradsan.runtime.facts.uses import Uses
-from gradsan.source.sites import Site, Sites
+from gradsan.source.sites import Call, Site, Sites
 from gradsan.torch_internals import Node
 
 _TEMPLATES_KEPT = 16
@@ -49,6 +49,7 @@ class Facts:
         self.last_step: Op | None = None  # The last recorded one that had a gradient to apply.
         # In a graph that the compiler refused: an operation, and a write to what it may have saved.
         self.clashes: list[tuple[Op, Op]] = []
+        self.last_traced: tuple[Call, ...] = ()  # The calls of the last operation that it traced.
         self.failed_pass: BackwardRecord | None = None
         self.missing_gradient: Op | None = None  # The last `.grad` that was None.
         self.checksummed_in = -1  # The last generation in which a checksum was taken.

@@ -24,6 +24,7 @@ from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
+from gradsan.torch_internals import dynamo
 
 
 def _entries(error: BaseException) -> list[TracebackType]:
@@ -62,6 +63,8 @@ def crashes(evidence: Evidence, error: BaseException) -> Iterator[Crash]:
         if users:
             site = evidence.sites.of(users)
             inner = [entry.tb_frame for entry in reversed(entries)]
+            if any(frame.f_code.co_name == dynamo.TRACING for frame in inner):
+                site = Site(evidence.last_traced + site.calls)
             yield Crash(evidence, origin, site, inner, [frame for frame, *_ in users])
 
 
