@@ -4,6 +4,7 @@ import re
 
 import harness
 import pytest
+import torch
 
 pytestmark = pytest.mark.slow
 
@@ -161,6 +162,8 @@ CELLS = {
 
 
 def build(way, bug):
+    if way == "fsdp2" and torch.__version__ < "2.7":
+        pytest.skip("this FSDP2 needs a GPU")
     source = PROGRAM
     for old, new in (*BUGS[bug][1].items(), *WAYS[way].items()):
         assert old in source

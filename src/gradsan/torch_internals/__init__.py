@@ -45,6 +45,7 @@ push_mode: Callable[[object], None] = _private("_C._push_on_torch_function_stack
 pop_mode: Callable[[], object] = _private("_C._pop_torch_function_stack")
 _is_tracing = _private("_C._is_tracing")
 _in_transform = _private("_C._are_functorch_transforms_active")
+_has_forward_mode = _private("_C._is_fwd_grad_enabled")
 _has_storage = _private("_C._has_storage")
 _count_dispatch_modes = _private("_C._len_torch_dispatch_stack")
 _profiling = _private("_C._autograd._profiler_enabled")
@@ -106,6 +107,11 @@ def engine() -> Callable[..., Any]:
 def in_transform() -> bool:
     """Under `torch.func` or `jit.trace`, where tensors are stand-ins or reading them is traced."""
     return bool(_in_transform() or _is_tracing())
+
+
+def in_custom_function() -> bool:
+    """Its forward runs with both modes of differentiation off, and `no_grad` with only one."""
+    return not (_has_forward_mode() or torch.is_inference_mode_enabled())
 
 
 def in_backward() -> bool:

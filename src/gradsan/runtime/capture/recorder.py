@@ -107,7 +107,9 @@ class Recorder:
         op.switch = self.switch
         if gap:
             gap.inputs, gap.leaves = op.inputs, op.leaves
-        self._note_function_around(op, frame)
+        if internals.in_custom_function():
+            op.checkpoint = self._checkpoint_around(frame)
+            op.in_function = op.checkpoint is None
         if op.checkpoint and op.checkpoint.connected:
             if op.site is None or not places.gradient_switch(op.site):
                 op.recording = True
@@ -117,16 +119,12 @@ class Recorder:
         op.deferred = op.grad_out = True
         self.log.deferred = op.tick
 
-    def _note_function_around(self, op: Op, frame: FrameType | None) -> None:
+    def _checkpoint_around(self, frame: FrameType | None) -> Checkpoint | None:
         for caller in _nearby(frame):
-            name = caller.f_code.co_qualname
-            if name == internals.CHECKPOINT_FORWARD:
+            if caller.f_code.co_qualname == internals.CHECKPOINT_FORWARD:
                 needs = getattr(variables(caller).get("ctx"), "needs_input_grad", (True,))
-                op.checkpoint = Checkpoint(self.sites.capture(caller)[0], any(needs))
-                return
-            if name == "Function.apply":
-                op.in_function = True
-                return
+                return Checkpoint(self.sites.capture(caller)[0], any(needs))
+        return None
 
     def take(self, op: Op, tensor: Tensor, inputs: list[int]) -> StorageRecord | None:
         """Note it as an input of `op`, and add the ticks of its makers to `inputs`."""
