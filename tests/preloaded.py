@@ -16,6 +16,6 @@ gradsan.rules.parts("runtime")
 gradsan.rules.parts("static")
 for rule in gradsan.rules.RULES:
     gradsan.rules.recipes(rule)
-gradsan.runtime.adapters.compiler.exempt_our_code()
+gradsan.runtime.adapters.exemptions.exempt_our_code()
 gc.freeze()  # A fork's first collections would copy every page.
 gc.set_threshold(*gc.get_threshold()[:2], 10)  # As it is without startup/sitecustomize.py.

@@ -105,9 +105,9 @@ def test_no_circle_of_imports(package):
 def test_all_but_the_primitives_is_shielded_from_the_compiler(tmp_path):
     source = """
         import torch
-        from gradsan.runtime.adapters.compiler import _our_functions
+        from gradsan.runtime.adapters.exemptions import exempt_our_code
         import gradsan.ops
-        print(*(function.__module__.replace(".", " ") for function in _our_functions()))
+        print(*(name.replace(".", " ") for name in exempt_our_code()))
     """
     shielded = set(harness.watched(tmp_path, source).stdout.split())
     assert {"runtime", "rules", "source", "findings", "semantics", "drivers"} <= shielded

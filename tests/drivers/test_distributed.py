@@ -93,7 +93,15 @@ def test_a_clean_job_has_the_same_losses_and_no_more_collective_calls(job, forke
     }
     assert states.pop("model.body.0.bias") in ("trained", "not-updated")  # BatchNorm cancels it.
     assert (len(states), set(states.values())) == (7, {"trained"})
-    assert ("not observed: the gradients of sharded" in result.stderr) == (strategy == "fsdp")
+    assert "not observed" not in result.stderr
+
+
+@ranked
+@pytest.mark.parametrize("strategy", ["flat", FSDP])
+def test_a_cut_before_sharded_parameters_has_its_line(job, forked, strategy):
+    place = plant(job / "parallel.py", "hidden * 2", "hidden.data * 2")
+    result = forked(*WATCH, "parallel.py", strategy)
+    assert causes(merged(job)) == [("cut-gradient", *place)], result.stderr
 
 
 @ranked

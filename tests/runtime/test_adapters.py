@@ -162,8 +162,10 @@ CELLS = {
 
 
 def build(way, bug):
-    if way == "fsdp2" and torch.__version__ < "2.7":
+    if way == "fsdp2" and torch.__version__ < "2.8":
         pytest.skip("this FSDP2 needs a GPU")
+    if (way, bug) == ("compiled-step", "uncleared") and torch.__version__ < "2.7":
+        pytest.skip("this compiler drops the line of a call at which it breaks a graph")
     source = PROGRAM
     for old, new in (*BUGS[bug][1].items(), *WAYS[way].items()):
         assert old in source

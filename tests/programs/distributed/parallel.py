@@ -1,4 +1,4 @@
-"""Trains on each rank with "ddp" or "fsdp", and prints what it computed and how often it talked."""
+"""Trains on each rank with "ddp", "fsdp" or "flat", and prints its loss and how often it talked."""
 
 import sys
 
@@ -26,6 +26,12 @@ class Forecaster(nn.Module):
 def wrap(model, strategy):
     if strategy == "ddp":
         return nn.parallel.DistributedDataParallel(model)
+    if strategy == "flat":
+        from torch.distributed.fsdp import FullyShardedDataParallel
+
+        options = {"device_id": torch.device("cpu"), "use_orig_params": True}
+        model.body = FullyShardedDataParallel(model.body, **options)
+        return FullyShardedDataParallel(model, **options)
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 

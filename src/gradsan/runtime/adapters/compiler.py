@@ -7,7 +7,7 @@ so that the program is compiled as it would be without us.
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from types import FrameType, FunctionType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from torch import fx
 from gradsan import torch_internals as internals
 from gradsan.runtime.adapters import blueprints
 from gradsan.runtime.adapters.blueprints import Source
+from gradsan.runtime.adapters.exemptions import exempt_our_code
 from gradsan.runtime.adapters.graphs import Graph
 from gradsan.runtime.adapters.reruns import Rerun, can_rerun
 from gradsan.runtime.capture.hooks import Hooks
@@ -26,11 +27,10 @@ from gradsan.runtime.facts.records import COMPILED, Built, Op
 from gradsan.runtime.facts.registry import parameters_of
 from gradsan.runtime.process.imports import when_imported
 from gradsan.source.sites import Call
-from gradsan.source.texts import Owner, nested_code
+from gradsan.source.texts import Owner
 from gradsan.torch_internals import dynamo
 
 _PAUSES = "compile", "guards"
-_WRAPPERS = "fget", "func", "__wrapped__"  # Where properties and caches keep their function.
 _MOST_RERUNS_KEPT = 256
 
 
@@ -177,13 +177,18 @@ class Compiler:
             if reading and ops:
                 self._quietly(self._leave, reading, ops, frame, start, args, results)
             elif seen:
-                self._quietly(self._note_unread, frame, start, args, versions or {})
+                self._quietly(self._note_unread, reading, frame, start, args, versions or {})
             return results
         finally:
             self.step_back("graph", "guards")
 
     def _note_unread(
-        self, frame: FrameType, start: int, args: Sequence[object], versions: dict[int, int]
+        self,
+        graph: Graph | None,
+        frame: FrameType,
+        start: int,
+        args: Sequence[object],
+        versions: dict[int, int],
     ) -> None:
         """The hooks of a compiled optimizer do not run, so its step shows only in the weights."""
         facts, recorder = self._facts, self._hooks.recorder
@@ -192,13 +197,15 @@ class Compiler:
         if not gradients:
             self._miss(frame, start)
             return
-        recorder.note_hidden(COMPILED, frame, start)
+        caller = recorder.note_hidden(COMPILED, frame, start).site
+        site = graph.last_under(caller) if graph else None
         for leaf in gradients:
             facts.ledger.read(leaf)
         changed = {key for key, now in self._versions().items() if now != versions.get(key)}
         for optimizer, record in facts.registry.optimizers.items():
             if not changed.isdisjoint(map(id, held := parameters_of(optimizer))):
-                recorder.emit(OptimizerStep(record, held, recorder.note_step(record, held, frame)))
+                op = recorder.note_step(record, held, frame, site)
+                recorder.emit(OptimizerStep(record, held, op))
 
     def _versions(self) -> dict[int, int]:
         return {id(tensor): internals.version(tensor) for tensor in self._facts.registry.held()}
@@ -242,22 +249,3 @@ class Compiler:
 
     def _guard(self, hook: Callable[..., None]) -> Callable[..., None]:
         return functools.partial(internals.uncompiled, self._quietly, hook)
-
-
-def exempt_our_code() -> None:
-    """Line events and the deaths of storages run our code in the midst of compiled code. The
-    primitives are the one part that is meant to be compiled."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("gradsan.") and not name.startswith("gradsan.ops"):
-            _exempt(module, len(vars(module)))
-
-
-@functools.cache
-def _exempt(module: ModuleType, size: int) -> None:
-    """It lasts, so it is done again only for a module that was still being imported."""
-    for value in list(vars(module).values()):
-        if getattr(value, "__module__", None) == module.__name__:
-            for member in vars(value).values() if isinstance(value, type) else [value]:
-                for part in (getattr(member, name, member) for name in _WRAPPERS):
-                    for code in nested_code(part.__code__) if type(part) is FunctionType else ():
-                        internals.never_compile(code)

@@ -62,6 +62,10 @@ class Graph:
         """The call of the compiled function. Its own frame is at no line in particular."""
         return self._sites_under(caller)[-1]
 
+    def last_under(self, caller: Site | None) -> Site | None:
+        """That of its last operation."""
+        return self._sites_under(caller)[-2]
+
     def _sites_under(self, caller: Site | None) -> list[Site | None]:
         if caller not in self._sites:
             if len(self._sites) >= _MOST_CALLERS:

@@ -359,10 +359,15 @@ class Recorder:
         return op
 
     def note_step(
-        self, optimizer: OptimizerRecord, parameters: list[Tensor], frame: FrameType
+        self,
+        optimizer: OptimizerRecord,
+        parameters: list[Tensor],
+        frame: FrameType,
+        site: Site | None = None,
     ) -> Op:
         log = self.log
         op = log.add(STEP, *self.sites.capture(frame))
+        op.site = site or op.site
         op.in_place = True
         op.start = op.end = internals.clock()
         stepped = []

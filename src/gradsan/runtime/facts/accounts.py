@@ -27,7 +27,7 @@ class Obstacle(Enum):
     UNMOVED = "the step leaves it as it was"
     BAD_GRADIENT = "its gradient holds NaN or infinity"
     BAD_WEIGHT = "it holds NaN or infinity"
-    UNREADABLE = "its values could not be read: it is on another rank, or a profiler was on, say"
+    UNREADABLE = "its values could not be read: it is on another rank, say"
     RESTORED = "it held NaN or infinity, and was given other values after the last look"
     FAULT = "the account was switched off"
     UNSEEN = "no backward or step was seen to concern it"
