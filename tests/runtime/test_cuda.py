@@ -121,3 +121,22 @@ def test_a_step_can_be_captured_in_a_graph(tmp_path):
 def test_table_is_printed_when_the_device_is_full(tmp_path):
     source = "\nw = torch.ones(1000, 1000, requires_grad=True)\ny = w.tanh()\ntorch.empty(2**45)"
     assert "4.0 MB  train.py:3" in run(tmp_path, ON_CUDA + source).stderr
+
+
+def test_a_cut_in_a_replica_has_its_line(tmp_path):
+    source = """
+class Two(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(4, 4), torch.nn.Linear(4, 1)
+    def forward(self, x):
+        return self.second(self.first(x).data)
+net = torch.nn.DataParallel(Two(), [0, 0])
+optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
+for _ in range(40):
+    optimizer.zero_grad()
+    net(torch.randn(8, 4)).square().mean().backward()
+    optimizer.step()
+"""
+    result = run(tmp_path, ON_CUDA + source)
+    assert [(f["rule"], f["cause"]["line"]) for f in result.alarms] == [("cut-gradient", 7)]

@@ -130,13 +130,21 @@ def is_overheard() -> bool:
     return bool(_count_dispatch_modes() or (_profiling() and not _unheard.guards))
 
 
+def has_storage(tensor: Tensor) -> bool:
+    """Not so a sparse tensor, nor a CUDA graph's result that a later run has overwritten."""
+    try:
+        return bool(_has_storage(tensor)) and tensor.untyped_storage() is not None
+    except RuntimeError:
+        return False
+
+
 def has_values(tensor: Tensor) -> bool:
     """Whether values can be read without harm: not on meta or lazy devices, or in a capture."""
     if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided:
         return False
     if is_overheard() or tensor.is_nested or tensor.dtype is _PACKED:
         return False
-    if not _has_storage(tensor) or not tensor.untyped_storage().nbytes():
+    if not has_storage(tensor) or not tensor.untyped_storage().nbytes():
         return False  # FSDP frees the storage under a live tensor, and a read ends the process.
     if not tensor.is_cpu and _profiling():  # A device's kernels are traced whoever starts them.
         return False

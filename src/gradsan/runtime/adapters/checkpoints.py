@@ -5,6 +5,8 @@ import functools
 from types import ModuleType
 from typing import Any
 
+from torch.compiler import is_compiling
+
 from gradsan.runtime.capture.hooks import Hooks
 from gradsan.runtime.process.imports import when_imported
 
@@ -18,7 +20,7 @@ def install(hooks: Hooks) -> None:
         @functools.wraps(original)
         def backward(*args: Any) -> Any:
             __tracebackhide__ = True
-            if not attention.awake:
+            if is_compiling() or not attention.awake:
                 return original(*args)
             leave = attention.modes.visit()
             try:

@@ -245,7 +245,7 @@ class Compiler:
         nodes = backward.walk.nodes
         for number in () if internals.compiles_backward() else self._reruns.keys() & nodes.keys():
             if type(nodes[number]).__name__ == dynamo.NODE:
-                self._reruns[number].watch(backward, nodes[number], self._guard)
+                self._reruns.pop(number).watch(backward, nodes[number], self._guard)
 
     def _guard(self, hook: Callable[..., None]) -> Callable[..., None]:
         return functools.partial(internals.uncompiled, self._quietly, hook)

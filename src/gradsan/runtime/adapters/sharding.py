@@ -8,6 +8,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from torch import Tensor, UntypedStorage
+from torch.compiler import is_compiling
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.capture.hooks import Hooks
@@ -53,7 +54,7 @@ class _Sharding:
         def method(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             result = original(*args, **kwargs)
-            if always or attention.awake:
+            if not is_compiling() and (always or attention.awake):
                 hook(*args[:2])
             return result
 

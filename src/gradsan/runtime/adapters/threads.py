@@ -19,9 +19,10 @@ def install(hooks: Hooks) -> None:
 
     @functools.wraps(start)
     def run(self: threading.Thread) -> None:
-        """Torch keeps a stack of modes for each thread, and a new one's is empty."""
+        """Torch keeps a stack of modes for each thread, and a new one's is empty. A daemon loads
+        data or writes logs, at a pace that must not decide when the recorder sleeps."""
         __tracebackhide__ = True
-        if attention.awake:
+        if attention.awake and not self.daemon:
             join()
         start(self)
 

@@ -39,7 +39,7 @@ class _Clocked(threading.local):
         self.forgotten = 0  # The makers of nodes before this one have been dropped.
         self.end: int | None = None  # The clock after the last recorded operation.
         # Until it trains, a thread is taken to build a part of another's graph.
-        self.helps = threading.current_thread() is not threading.main_thread()
+        self.helps = threading.get_ident() != threading.main_thread().ident
 
 
 class Log:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gradsan import torch_internals as internals
 from gradsan.findings.model import Memory, MemoryItem, MemoryRow, MemorySample
 from gradsan.runtime.check import RuntimeCheck, listens
 from gradsan.runtime.facts import graph
@@ -68,7 +69,7 @@ class MemoryMeter(RuntimeCheck):
         self._sample()
 
     def _add(self, tensor: Tensor, kind: Kind, what: str, site: Site | None) -> None:
-        if tensor.layout == torch.strided and not tensor.is_nested:
+        if internals.has_storage(tensor) and not tensor.is_nested:
             if not self._held.has(storage := tensor.untyped_storage()):
                 label = f"{what} [{', '.join(map(str, tensor.shape))}]".strip()
                 self._held.add(storage, kind, label, site)

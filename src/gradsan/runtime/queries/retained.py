@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
 from gradsan import torch_internals as internals
@@ -158,7 +157,7 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
     storages: dict[int, tuple[str, str, int]] = {}
     for part, tensor in found:
         block = evidence.log.find(tensor)
-        if tensor.layout == torch.strided and not (block and block.born.generation < first):
+        if internals.has_storage(tensor) and not (block and block.born.generation < first):
             storage = tensor.untyped_storage()
             storages.setdefault(id(storage), (part, str(tensor.device), storage.nbytes()))
     parts = Counter(
@@ -187,7 +186,7 @@ def _saved_anew(walk: graph.Walk, steps: int) -> list[tuple[str, Tensor]]:
     savers: dict[int, tuple[Tensor, list[int]]] = {}  # By storage, their positions in the walk.
     for position, node in enumerate(walk.nodes.values()):
         for tensor in graph.held(node):
-            if tensor.layout == torch.strided:
+            if internals.has_storage(tensor):
                 savers.setdefault(id(tensor.untyped_storage()), (tensor, []))[1].append(position)
     return [
         ("saved", tensor)
