@@ -97,7 +97,7 @@ class Schedule:
         warm = self._work >= self._warm_up or self._steps_awake >= _WARM_UP_STEPS
         warm = warm or self._values >= _WARM_UP_VALUES
         if updates is None and self._work >= _AMPLE_WORK:
-            seen = self._steps >= _SHORTEST_WINDOW and self._steps_awake >= WINDOW_STEPS
+            seen = self._steps >= _SHORTEST_WINDOW
         else:
             updated = self._last_updates - self._updates >= _WINDOW_UPDATES
             seen = self._steps >= (WINDOW_STEPS if updated else _LONGEST_WINDOW)
