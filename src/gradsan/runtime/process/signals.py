@@ -65,20 +65,24 @@ def deliver(frame: FrameType | None, pending: bool = False) -> None:
     try:
         _searching = True
         ours = outermost_of_ours(frame)
-        number = min(waiting, default=0)
-        due = waiting.pop(number, None) if ours is None else None
     finally:
         _searching = False
     if ours is not None:
         # A frame within a pending call ends before that call does, which then delivers.
         if not isinstance(ours.f_trace, _Farewell) and (pending or not _Delivery.under_way):
             ours.f_trace = _Farewell()
-    elif due:
+    else:
+        _run_handlers(frame)
+
+
+def _run_handlers(frame: FrameType | None) -> None:
+    """With no further search, during which a fast timer would add another each time."""
+    number = min(waiting, default=0)
+    if due := waiting.pop(number, None):
         try:
             due[0](number, frame)
         finally:
-            if waiting:
-                deliver(frame)
+            _run_handlers(frame)
 
 
 def deliver_soon() -> None:
