@@ -3,13 +3,14 @@
 import gc
 
 import numpy  # noqa: F401
-import torch._dynamo.repro.after_dynamo  # noqa: F401
+import torch._dynamo.repro.after_dynamo
+import torch._inductor.compile_fx  # noqa: F401
 
 import gradsan.cli.run
 import gradsan.output.html
 import gradsan.repair.candidates
 import gradsan.rules
-import gradsan.runtime.adapters.compiler
+import gradsan.runtime.adapters.exemptions
 import gradsan.runtime.monitor
 
 gradsan.rules.parts("runtime")

@@ -18,6 +18,7 @@ PROGRAMS = [
         (case, "ok.py")
         for kind in ("correct", "quiet", "alike", "frameworks")
         for case in cases(kind)
+        if str(case) != "very-long-chain"  # It has no parameter, and is slow.
     ),
 ]
 

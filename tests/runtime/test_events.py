@@ -107,10 +107,16 @@ def test_a_claim_of_never_says_if_steps_were_slept_through(record, sampled, tmp_
 
 
 def test_a_claim_of_never_is_dropped_if_an_unseen_backward_could_refute_it(tmp_path):
+    before = """
+import gradsan, torch
+torch.compile(torch.sin, backend="eager")(torch.ones(1))  # So the later graphs stay hidden.
+gradsan.install()
+"""
     later = """
 @torch.compile(backend="eager")
 def train_the_body():
     body(torch.ones(2)).sum().backward()
 train_the_body()
 """
-    assert harness.watched(tmp_path, CUT + later).findings == []
+    (tmp_path / "train.py").write_text(before + CUT + later)
+    assert "steps, no findings" in harness.python("train.py", cwd=tmp_path).stderr
