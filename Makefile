@@ -8,9 +8,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 # A third of all the source is never imported: the packages' own tests, and other models than GPT-2.
 UNUSED := \Wtests\W|transformers\Wmodels\W(?!auto|gpt2|__init__)
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '$(UNUSED)' $(VENV) || true
+MARKS ?= not exhaustive
 PYTEST_ARGS ?= -n auto --dist worksteal
 
-.PHONY: demo test test-quick docs lint frameworks test-versions
+.PHONY: demo test test-quick test-all docs lint frameworks test-versions
 
 # The example crashes on purpose; the demo succeeds if gradsan explains it.
 demo: $(VENV)/.installed
@@ -19,10 +20,13 @@ demo: $(VENV)/.installed
 # Compiled first: the tests start hundreds of interpreters, which may not write bytecode.
 test: $(VENV)/.tested
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m "$(MARKS)" $(PYTEST_ARGS)
 
 test-quick:
-	$(MAKE) test PYTEST_ARGS='$(PYTEST_ARGS) -m "not slow"'
+	$(MAKE) test MARKS='not slow and $(MARKS)'
+
+test-all:
+	$(MAKE) test MARKS=
 
 # Rewrites the parts of docs/ that are made from the rules' pages and the examples' output.
 docs: $(VENV)/.tested

@@ -229,7 +229,9 @@ def test_ranks_that_the_program_starts_are_watched(job, method, rule, change):
 
 @ranked
 @needs("lightning")
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+@pytest.mark.parametrize(
+    "strategy", ["ddp", pytest.param("ddp_spawn", marks=pytest.mark.exhaustive)]
+)
 def test_lightnings_launchers(job, frameworks, port, strategy):
     place = plant(job / "tagger.py", *KEPT)
     command = *WATCH[2:], "with_lightning.py", strategy, 2

@@ -14,12 +14,8 @@ pytestmark = pytest.mark.slow
 
 PROGRAMS = [
     *((case, name) for case in cases("outcome") for name in ("bug.py", "fixed.py")),
-    *(
-        (case, "ok.py")
-        for kind in ("correct", "quiet", "alike", "frameworks")
-        for case in cases(kind)
-        if str(case) != "very-long-chain"  # It has no parameter, and is slow.
-    ),
+    *((case, "ok.py") for kind in ("quiet", "alike", "frameworks") for case in cases(kind)),
+    *(pytest.param(case, "ok.py", marks=pytest.mark.exhaustive) for case in cases("correct")),
 ]
 
 

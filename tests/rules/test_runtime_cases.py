@@ -1,5 +1,7 @@
 """Every case gets the right verdict, and watching a correct program changes nothing."""
 
+import zlib
+
 import harness
 import pytest
 import torch
@@ -15,11 +17,16 @@ BUGS = [
     for case in cases(k, root)
 ]
 CORRECT = [*cases("correct"), *cases("correct", FURTHER)]
+LONG = "very-long-chain", "long-bptt", "long-running-total"  # Up to 40 s each.
 SHORTEST_WAKING = {"GRADSAN_WARM_UP": "0"}
 
 
-def quick_if_founding(case):
-    return pytest.param(case, marks=[] if str(case).startswith("founding-") else [pytest.mark.slow])
+def tiered(case, dear=()):
+    """`make test` takes a fixed quarter of the further cases."""
+    name = str(case)
+    spare = case.folder.is_relative_to(FURTHER) and zlib.crc32(name.encode()) % 4
+    marks = [pytest.mark.slow] * (not name.startswith("founding-"))
+    return pytest.param(case, marks=marks + [pytest.mark.exhaustive] * bool(spare or name in dear))
 
 
 def needs_its_torch(case):
@@ -32,7 +39,7 @@ def needs_its_nan(case, result):
         pytest.skip("this build of torch rounds past the singularity")
 
 
-@pytest.mark.parametrize("case", [*map(quick_if_founding, BUGS)], ids=str)
+@pytest.mark.parametrize("case", [tiered(case, LONG) for case in BUGS], ids=str)
 def test_bug_is_traced_to_its_line(case, tmp_path):
     needs_its_torch(case)
     result = harness.watched(tmp_path, case.source("bug.py"))
@@ -49,14 +56,16 @@ def test_bug_is_traced_to_its_line(case, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [*cases("crash"), *cases("silent")], ids=str)
+@pytest.mark.parametrize(
+    "case", [tiered(c, LONG) for c in (*cases("crash"), *cases("silent"))], ids=str
+)
 def test_repaired_program_is_quiet(case, tmp_path):
     result = harness.watched(tmp_path, case.source("fixed.py"))
     assert (result.returncode, result.alarms) == (0, []), result.stderr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CORRECT, ids=str)
+@pytest.mark.parametrize("case", [*map(tiered, CORRECT)], ids=str)
 def test_correct_program_is_quiet_and_unchanged(case, tmp_path):
     needs_its_torch(case)
     plain, watched = both_ways(tmp_path, case.source("ok.py"))
@@ -75,7 +84,7 @@ def test_nothing_false_is_said_of_a_correct_program(case, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", cases("correct"), ids=str)
+@pytest.mark.parametrize("case", [tiered(case, LONG) for case in cases("correct")], ids=str)
 def test_correct_program_is_quiet_with_every_step_recorded(case, tmp_path):
     result = harness.watched(tmp_path, case.source("ok.py"), "--record", "all")
     assert (result.returncode, result.alarms) == (0, []), result.stderr
