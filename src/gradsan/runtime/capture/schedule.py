@@ -6,7 +6,7 @@ import sys
 
 EVERY_STEP = range(sys.maxsize)
 _WARM_UP_WORK = 3000  # Operations recorded, and nodes walked at a half each, before a first sleep.
-_WARM_UP_STEPS = 32
+_WARM_UP_STEPS = 16
 _WARM_UP_VALUES = 20_000_000  # In the results of those operations: checks read some of them.
 WINDOW_STEPS = 6  # After any waking: enough to see something happen several times.
 _WINDOW_UPDATES = 5
