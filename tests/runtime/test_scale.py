@@ -82,13 +82,33 @@ print(lines)
 """
 
 
+def work_on(program, tmp_path):
+    (tmp_path / "count.py").write_text(COUNTING)
+    (tmp_path / "train.py").write_text(TRAINING + program)
+    result = harness.plain("count.py", cwd=tmp_path)
+    assert "gradsan: " in result.stderr
+    return int(result.stdout)
+
+
 @pytest.mark.parametrize("name", GROWING)
 def test_work_grows_no_faster_than_the_program(name, tmp_path):
-    (tmp_path / "count.py").write_text(COUNTING)
-    work = []
-    for size in (40, 120):
-        (tmp_path / "train.py").write_text(TRAINING + GROWING[name](size))
-        result = harness.plain("count.py", cwd=tmp_path)
-        assert "gradsan: " in result.stderr
-        work.append(int(result.stdout))
-    assert work[0] < work[1] < 5 * work[0]  # 3 if it is linear, 9 if it is quadratic.
+    small, large = (work_on(GROWING[name](size), tmp_path) for size in (40, 120))
+    assert small < large < 5 * small  # 3 if it is linear, 9 if it is quadratic.
+
+
+ITEMS = 6000
+DATASET = f"data = [torch.ones(2) for _ in range({ITEMS})]\n"
+
+
+def test_dataset_of_many_tensors_is_not_counted_again_as_the_steps_go_on(tmp_path):
+    loop = "for _ in range({}):\n    step(model(data[0]).sum())"
+    short, long = (work_on(DATASET + loop.format(steps), tmp_path) for steps in (15, 17))
+    assert long - short < 10 * ITEMS  # Their sizes are summed once, at step 16.
+
+
+def test_few_large_tensors_that_pile_up_beside_such_a_dataset_are_counted(tmp_path):
+    loop = "kept = []\nfor _ in range(16):\n    kept.append(torch.ones(1000))\n    step(model(data[0]).sum())"
+    result = harness.watched(tmp_path, TRAINING + DATASET + loop, "--memory")
+    (device,) = result.report["memory"]["devices"]
+    assert device["step"] == 16
+    assert device["bytes"]["other"] == pytest.approx(8 * ITEMS + 16 * 4000, abs=100)

@@ -8,7 +8,10 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
+import torch
 from torch import Tensor, UntypedStorage
 
 from gradsan import torch_internals as internals
@@ -19,10 +22,11 @@ from gradsan.runtime.memory.owners import Makers, Weights
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
-from gradsan.source.sites import Sites
+from gradsan.source.sites import Site, Sites
 from gradsan.torch_internals.memory import dense_parts
 
 _MOST_HOLDERS = 64
+_META = torch.device("meta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +40,9 @@ class _Tally:
     """Each byte counts once, for the first use that claims it."""
 
     def __init__(self) -> None:
-        self.devices: dict[str, Counter[_Use]] = defaultdict(Counter)
-        self._left: dict[tuple[str, int], tuple[int, str]] = {}  # With the kind that began on it.
+        self.devices: dict[torch.device, Counter[_Use]] = defaultdict(Counter)
+        # By address, the bytes that are left of a storage, and the kind that began on it.
+        self._left: dict[torch.device, dict[int, tuple[int, str]]] = defaultdict(dict)
 
     def add(self, tensor: Tensor, use: _Use, whole: bool = True) -> None:
         """Without `whole`, it claims only its own part of a storage, as of a flat buffer."""
@@ -46,20 +51,33 @@ class _Tally:
             self.add_storage(part.untyped_storage(), use, most)
 
     def add_storage(self, storage: UntypedStorage, use: _Use, most: int = sys.maxsize) -> None:
-        device = str(storage.device)
-        try:
-            address = id(storage) if device == "meta" else storage.data_ptr()
-        except RuntimeError:  # That of a wrapper, which has a size and no memory.
-            return
-        if address:
-            left, kind = self._left.get((device, address), (storage.nbytes(), use.kind))
-            self._left[device, address] = left - (taken := min(left, most)), kind
+        device = storage.device
+        if address := _address(storage, device):
+            left, kind = self._left[device].get(address, (storage.nbytes(), use.kind))
+            self._left[device][address] = left - (taken := min(left, most)), kind
             self.devices[device][use] += taken
 
+    def add_storages(self, storages: list[UntypedStorage], use: _Use) -> None:
+        """Whole, after `close_shared`. There may be one for each item of a dataset."""
+        for device, alike in groupby(storages, attrgetter("device")):
+            left = self._left[device]
+            sizes = {_address(storage, device): storage.nbytes() for storage in alike}
+            if new := sizes.keys() - left.keys() - {0}:
+                self.devices[device][use] += sum(map(sizes.__getitem__, new))
+                left.update(dict.fromkeys(new, (0, use.kind)))
+
     def close_shared(self) -> None:
-        for key, (left, kind) in self._left.items():
-            self.devices[key[0]][_Use(kind)] += left
-            self._left[key] = 0, kind
+        for device, storages in self._left.items():
+            for address, (left, kind) in storages.items():
+                self.devices[device][_Use(kind)] += left
+                storages[address] = 0, kind
+
+
+def _address(storage: UntypedStorage, device: torch.device) -> int:
+    try:
+        return id(storage) if device == _META else storage.data_ptr()
+    except RuntimeError:  # That of a wrapper, which has a size and no memory.
+        return 0
 
 
 class Census:
@@ -139,21 +157,26 @@ class Census:
         """What the recorder saw being made, and nothing above leads to: the inputs that a
         checkpoint keeps, for one."""
         log = self._evidence.log
+        plain: dict[Site | None, list[UntypedStorage]] = defaultdict(list)
         for block in list(log.blocks.values()):
             if (storage := block()) is None:
                 continue
-            site = block.born.site
-            line = f"made at {site.calls[0].text.path}:{site.calls[0].line}" if site else ""
+            if block.attached is None and not block.gradient_of:
+                plain[block.born.site].append(storage)
+                continue
             if block.gradient_of:
                 use = _Use("gradients", self._weights.modules.get(block.gradient_of.key, ""))
             elif block.attached == log.generation:
                 use = _Use("activations", makers.of(block.born.start))
             else:
-                use = _Use("other" if block.attached is None else "kept", holder=line)
+                use = _Use("kept", holder=_made_at(block.born.site))
             self._tally.add_storage(storage, use)
+        for site, storages in plain.items():
+            self._tally.add_storages(storages, _Use("other", holder=_made_at(site)))
 
     def devices(self, step: int, moment: str) -> Iterator[DeviceMemory]:
-        for device, uses in self._tally.devices.items():
+        for place, uses in self._tally.devices.items():
+            device = str(place)
             kinds: Counter[str] = Counter()
             modules: dict[str, Counter[str]] = defaultdict(Counter)
             holding: dict[str, Counter[str]] = defaultdict(Counter)
@@ -174,6 +197,10 @@ def _shares(named: dict[str, Counter[str]]) -> tuple[MemoryShare, ...]:
 def _number(tensor: Tensor) -> int:
     node = internals.node_of(tensor)
     return -1 if node is None else internals.sequence(node)
+
+
+def _made_at(site: Site | None) -> str:
+    return f"made at {site.calls[0].text.path}:{site.calls[0].line}" if site else ""
 
 
 def _variable(holding: Holding) -> str:

@@ -17,6 +17,7 @@ from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.shortage import MOST_NODES, OutOfMemory
 
 _GROWTH = 1.05  # A census reads every tensor, so it waits for a sign that has grown by this much.
+_MANY_STORAGES = 5000
 
 
 class DeviceMeter(RuntimeCheck):
@@ -28,6 +29,7 @@ class DeviceMeter(RuntimeCheck):
         self.fullest: tuple[DeviceMemory, ...] = ()
         self._held = held
         self._signs: dict[tuple[str, str], int] = {}  # By moment, the highest that had a census.
+        self._weighed = 0, 0  # The age at which the recorded storages were, and their bytes.
 
     @listens
     def _started(self, event: BackwardStarted) -> None:
@@ -63,7 +65,7 @@ class DeviceMeter(RuntimeCheck):
             "autograd": self._held(),
             "storages": len(evidence.log.blocks),
             "optimizers": sum(r.steps > 0 for _, r in evidence.registry.optimizers.items()),
-            "step": 1 << evidence.step.bit_length(),  # For growth that nothing else shows.
+            **self._hidden_growth(),
         }
         for each in self.fullest:
             if figures := allocator.figures(each.device):
@@ -73,3 +75,14 @@ class DeviceMeter(RuntimeCheck):
         if grown:
             self._signs |= {key: max(high, signs[key[1]]) for key, high in highs.items()}
         return grown
+
+    def _hidden_growth(self) -> dict[str, int]:
+        """For what no other sign shows, a census is due whenever the steps have doubled. Beside
+        a dataset of many tensors that is dear, so their sizes are summed first."""
+        age, blocks = 1 << self.evidence.step.bit_length(), self.evidence.log.blocks
+        if len(blocks) < _MANY_STORAGES:
+            return {"age": age}
+        if self._weighed[0] != age:
+            storages = (block() for block in list(blocks.values()))
+            self._weighed = age, sum(each.nbytes() for each in storages if each is not None)
+        return {"bytes": self._weighed[1]}
