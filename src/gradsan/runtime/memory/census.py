@@ -8,7 +8,7 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import attrgetter
 
 import torch
@@ -62,9 +62,11 @@ class _Tally:
         for device, alike in groupby(storages, attrgetter("device")):
             left = self._left[device]
             sizes = {_address(storage, device): storage.nbytes() for storage in alike}
-            if new := sizes.keys() - left.keys() - {0}:
-                self.devices[device][use] += sum(map(sizes.__getitem__, new))
-                left.update(dict.fromkeys(new, (0, use.kind)))
+            for address in (0, *sizes.keys() & left.keys()):
+                sizes.pop(address, None)
+            if sizes:
+                self.devices[device][use] += sum(sizes.values())
+                left.update(zip(sizes, repeat((0, use.kind))))
 
     def close_shared(self) -> None:
         for device, storages in self._left.items():
