@@ -163,11 +163,11 @@ class Census:
         for block in list(log.blocks.values()):
             if (storage := block()) is None:
                 continue
-            if block.attached is None and not block.gradient_of:
-                plain[block.born.site].append(storage)
-                continue
             if block.gradient_of:
                 use = _Use("gradients", self._weights.modules.get(block.gradient_of.key, ""))
+            elif block.attached is None:
+                plain[block.born.site].append(storage)
+                continue
             elif block.attached == log.generation:
                 use = _Use("activations", makers.of(block.born.start))
             else:

@@ -29,7 +29,7 @@ class DeviceMeter(RuntimeCheck):
         self.fullest: tuple[DeviceMemory, ...] = ()
         self._held = held
         self._signs: dict[tuple[str, str], int] = {}  # By moment, the highest that had a census.
-        self._weighed = 0, 0  # The age at which the recorded storages were, and their bytes.
+        self._weighed = 0, 0  # The age at the last sum of the storages' sizes, and that sum.
 
     @listens
     def _started(self, event: BackwardStarted) -> None:
