@@ -20,6 +20,7 @@ class Candidate:
     description: str
     edits: Sequence[Edit]
     truncates: bool = False  # It ends history that gradients used to flow through.
+    cuts: str = ""  # The user's name for what it detaches, freezes or computes under `no_grad`.
     same_forward: bool = False  # It must compute the loss that the program computed before.
     needs_trial: bool = False  # It is too often wrong to be shown unproven.
 
