@@ -46,7 +46,8 @@ def _forms(context: RepairContext, names: list[str]) -> list[str]:
 
 def _truncating(names: list[str], edits: list[Edit]) -> list[Candidate]:
     listed = " and ".join(f"`{name}`" for name in names)
-    return [Candidate(f"detach {listed} between steps", edits, truncates=True)]
+    description = f"detach {listed} between steps"
+    return [Candidate(description, edits, truncates=True, cuts=", ".join(names))]
 
 
 def detach_after_backward(context: RepairContext, form: int) -> list[Candidate]:

@@ -31,6 +31,12 @@ def same_forward(description: str, edits: list[Edit]) -> list[Candidate]:
     return [Candidate(description, need(edits), same_forward=True)]
 
 
+def as_constant(description: str, name: str, edits: list[Edit]) -> list[Candidate]:
+    """The values stay, and the gradient ends at `name`."""
+    description += f"; no gradient goes back through `{name}` from there"
+    return [Candidate(description, need(edits), cuts=name, same_forward=True)]
+
+
 def _may_rebind(code: Editor, statement: ast.stmt, target: ast.expr) -> bool:
     """A new tensor under the old name helps only if that name is what the code goes on to use."""
     if not is_variable(target) or code.switch(statement):

@@ -8,6 +8,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.recipes.cuts import RECONNECT
+from gradsan.repair.recipes.in_place import as_constant
 from gradsan.repair.recipes.storing import DETACH_STORE, detach, tensor_parts
 
 
@@ -20,7 +21,7 @@ def detach_for_taker(context: RepairContext) -> list[Candidate]:
         arguments = getattr(cause, "args", ())
         parts = reads(cause, context.name) or [p for x in arguments[:1] for p in tensor_parts(x)]
     edits = [edit for part in need(parts) for edit in detach(context, part)]
-    return [Candidate("detach it first", edits, same_forward=True)]
+    return as_constant("detach it first", context.name, edits)
 
 
 RECIPES: Recipes = {"stored": DETACH_STORE, "direct": [detach_for_taker, *RECONNECT]}

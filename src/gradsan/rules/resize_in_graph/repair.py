@@ -29,7 +29,7 @@ def detach_before_resize(context: RepairContext) -> list[Candidate]:
     buffer = context.code.text(receiver(context.cause))
     edits = context.code.insert_before(context.statement, f"{buffer}.detach_()")
     description = f"drop the old history of `{buffer}` before it is resized"
-    return [Candidate(description, edits, truncates=True, same_forward=True)]
+    return [Candidate(description, edits, truncates=True, cuts=buffer, same_forward=True)]
 
 
 RECIPES: Recipes = {

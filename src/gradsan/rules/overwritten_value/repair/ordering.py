@@ -14,6 +14,7 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
+from gradsan.repair.recipes.in_place import as_constant
 from gradsan.semantics import operations as ops
 from gradsan.source.syntax import Function
 
@@ -88,7 +89,7 @@ def detach_updated_part(context: RepairContext) -> list[Candidate]:
     edits = [edit for use in need(uses) for edit in code.suffix(use, ".detach()")]
     edits += context.without_retain(calls(first, "backward")[0], passes=2)
     description = f"give the later loss `{spelled(uses[0])}` without its history"
-    return [Candidate(description, edits, same_forward=True)]
+    return as_constant(description, spelled(uses[0]), edits)
 
 
 def _is_used(code: Editor, node: ast.expr) -> bool:

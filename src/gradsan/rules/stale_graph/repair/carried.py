@@ -29,7 +29,8 @@ def state_or_statistic(context: RepairContext) -> list[Candidate]:
     need(isinstance(context.statement, ast.Assign) and reads(value, context.name))
     between = (partial(recipe, form=0) for recipe in (detach_after_backward, detach_where_updated))
     edits = context.code.suffix(value, ".detach()") + context.without_retain(backward_of(context))
-    statistic = Candidate(f"keep `{context.name}` without any history", edits, truncates=True)
+    description = f"keep `{context.name}` without any history, so that no gradient goes through it"
+    statistic = Candidate(description, edits, truncates=True, cuts=context.name)
     return [*context.rivals(*between)[:1], statistic]
 
 
@@ -56,7 +57,8 @@ def detach_buffer(context: RepairContext) -> list[Candidate]:
         first = next(s for s in code.block(write) if s is write or _writes_into(s, name))
         edits = code.insert_before(first, f"{name}.detach_()")
     description = f"drop the old history of `{name}` before it is filled again"
-    return [Candidate(description, edits + context.without_retain(backward), truncates=True)]
+    edits += context.without_retain(backward)
+    return [Candidate(description, edits, truncates=True, cuts=name)]
 
 
 def _writes_into(statement: ast.stmt, name: str) -> bool:
@@ -85,7 +87,8 @@ def restart_total(context: RepairContext) -> list[Candidate]:
         need(uses and is_variable(part))
         edits = [edit for use in uses for edit in code.replace(use, code.text(part))]
         edits += code.suffix(part, ".detach()") + context.without_retain(backward)
-        return [Candidate(f"call backward on this step's loss, not on the total `{name}`", edits)]
+        description = f"call backward on this step's loss, not on the total `{name}`"
+        return [Candidate(description, edits, cuts=name)]
     starts = [s for s in _starts(context, name) if isinstance(assignment(s)[1], ast.Constant)]
     line = code.text(need(starts)[-1])
     if other is code.statement(backward):

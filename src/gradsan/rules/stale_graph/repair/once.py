@@ -4,6 +4,7 @@ import ast
 import builtins
 import re
 
+from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     assignment,
     bound,
@@ -17,28 +18,33 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes.in_place import as_constant
 from gradsan.repair.recipes.leaves import drop_flag_at
 from gradsan.source.syntax import unsubscripted
 
 _MAKES_ITS_OWN = re.compile(r"rand|normal|requires_grad|Parameter|Variable")
 
 
+def _constant(name: str, edits: list[Edit]) -> list[Candidate]:
+    return as_constant(f"keep `{name}` as a constant", name, edits)
+
+
 def detach_constant(context: RepairContext) -> list[Candidate]:
     value = context.cause if isinstance(context.cause, ast.expr) else assignment(context.cause)[1]
     edits = context.code.suffix(value, ".detach()")
-    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+    return _constant(context.name, edits)
 
 
 def constant_without_grad(context: RepairContext) -> list[Candidate]:
     need(isinstance(context.statement, ast.Assign | ast.Return | ast.Expr))
     edits = context.code.under_no_grad([context.statement])
-    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+    return _constant(context.name, edits)
 
 
 def detach_before_split(context: RepairContext) -> list[Candidate]:
     """The result is several tensors, as in `features.split(32)`."""
     edits = context.code.suffix(receiver(context.cause), ".detach()")
-    return [Candidate(f"keep `{context.name}` as a constant", edits, same_forward=True)]
+    return _constant(context.name, edits)
 
 
 def detach_compared(context: RepairContext) -> list[Candidate]:
@@ -55,7 +61,7 @@ def detach_compared(context: RepairContext) -> list[Candidate]:
     ]
     need(len(old) == 1)
     edits = code.suffix(old[0], ".detach()")
-    return [Candidate(f"keep `{spelled(old[0])}` as a constant", edits, same_forward=True)]
+    return _constant(spelled(old[0]), edits)
 
 
 def _called(node: ast.AST) -> set[str]:

@@ -14,6 +14,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes.in_place import as_constant
 from gradsan.repair.recipes.storing import detach, tensor_parts
 
 
@@ -25,7 +26,7 @@ def detach_shared_input(context: RepairContext) -> list[Candidate]:
         parts = need(arguments if len(arguments) == 1 else None)
     edits = [edit for part in parts for edit in detach(context, part)]
     description = f"give this loss `{context.name}` without its history"
-    return [Candidate(description, edits, same_forward=True)]
+    return as_constant(description, context.name, edits)
 
 
 def one_backward(context: RepairContext) -> list[Candidate]:
