@@ -7,15 +7,18 @@ from itertools import takewhile
 from gradsan.findings.names import as_code, owner
 from gradsan.repair.code import (
     assignment,
+    bound,
     called,
     keyword,
     need,
     receiver,
     shaped,
+    spelled,
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 
+UNNAMED = "this value"
 _PATH = re.compile(r"\w+(\.[^\W\d]\w*|\[(\d+|'[^']*')\])*")  # `model.heads['a'].layers[0]`
 
 
@@ -40,7 +43,27 @@ def drop_flag_at(code: Editor, node: ast.expr | ast.stmt) -> list[Candidate]:
     else:
         need(getattr(assignment(statement)[0], "attr", "") == "requires_grad")
         edits = code.delete(statement)
-    return [Candidate("drop `requires_grad`", edits, same_forward=True)]
+    name = _flagged(statement)
+    description = f"drop `requires_grad`: {quoted(name)} no longer gets a gradient"
+    return [Candidate(description, edits, cuts=name, same_forward=True)]
+
+
+def _flagged(statement: ast.stmt) -> str:
+    match statement:
+        case ast.Assign([ast.Attribute(tensor, "requires_grad")]) | ast.Assign([tensor]):
+            return spelled(tensor)
+        case ast.Expr(ast.Call(ast.Attribute(tensor, "requires_grad_"))):
+            return spelled(tensor)
+    return UNNAMED
+
+
+def quoted(name: str) -> str:
+    return name if name == UNNAMED else f"`{name}`"
+
+
+def result_of(statement: ast.stmt) -> str:
+    """The user's name for what a statement computes."""
+    return ", ".join(sorted(bound(statement))) or UNNAMED
 
 
 def drop_flag(context: RepairContext) -> list[Candidate]:

@@ -20,11 +20,16 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.editor import Editor, atom
-from gradsan.repair.recipes.leaves import run_around, unflagged
+from gradsan.repair.recipes.leaves import quoted, result_of, run_around, unflagged
 from gradsan.repair.recipes.registering import build_before_optimizer
 from gradsan.source.syntax import unsubscripted
 
 _NEW_LEAF = ".detach().requires_grad_()"
+
+
+def _cutting(aim: str, name: str, edits: list[Edit]) -> Candidate:
+    description = f"{aim}: no gradient flows through it to what it was computed from"
+    return Candidate(description, edits, cuts=name, same_forward=True)
 
 
 def make_leaf_last(context: RepairContext) -> list[Candidate]:
@@ -67,7 +72,8 @@ def new_leaf_or_retain(context: RepairContext) -> list[Candidate]:
         if read and not written and not reads(value, name):
             edits = code.insert_after(statement, f"{name}.retain_grad()")
             return [Candidate(f"keep the gradient of `{name}`", edits, same_forward=True)]
-    return [Candidate("make it a leaf", code.suffix(value, _NEW_LEAF), same_forward=True)]
+    name = result_of(statement)
+    return [_cutting(f"make {quoted(name)} a leaf", name, code.suffix(value, _NEW_LEAF))]
 
 
 def detach_for_flag(context: RepairContext) -> list[Candidate]:
@@ -83,7 +89,7 @@ def detach_for_flag(context: RepairContext) -> list[Candidate]:
     edits = context.code.replace(
         context.statement, f"{name} = {name}{_NEW_LEAF if flag else '.detach()'}"
     )
-    return [Candidate(f"detach `{name}`", edits, same_forward=True)]
+    return [_cutting(f"detach `{name}`", name, edits)]
 
 
 def _in_place(code: Editor, statement: ast.stmt) -> str:
@@ -140,16 +146,16 @@ def update_in_place(context: RepairContext) -> list[Candidate]:
         last = [s for s in code.block(statement) if reads(s, *(f"{n}.grad" for n in stale))]
         anchor = max([*last, run[-1]], key=lambda s: s.lineno)
         edits += code.insert_after(anchor, *(f"{name}.grad = None" for name in stale))
-    description = f"update `{names[0]}` in place, so that it stays the leaf"
-    return [Candidate(description, edits, same_forward=True)]
+    description = f"update `{names[0]}` in place, outside the graph, so that it stays the leaf"
+    return [Candidate(description, edits, cuts=", ".join(names), same_forward=True)]
 
 
 def new_leaf_each_step(context: RepairContext) -> list[Candidate]:
     last = _rebindings(context)[-1]
     target, value = assignment(last)
     need(spelled(target) not in _loop_variables(context.code.scope(last)))
-    edits: list[Edit] = context.code.suffix(value, _NEW_LEAF)
-    return [Candidate(f"make `{spelled(target)}` a leaf again", edits, same_forward=True)]
+    name, edits = spelled(target), context.code.suffix(value, _NEW_LEAF)
+    return [_cutting(f"make `{name}` a leaf again", name, edits)]
 
 
 def copy_into_parameter(context: RepairContext) -> list[Candidate]:
@@ -158,7 +164,8 @@ def copy_into_parameter(context: RepairContext) -> list[Candidate]:
     in_forward = getattr(code.scope(statement), "name", "") == "forward"
     need(context.finding.kind == "replaced" or not in_forward)
     edits = code.under_no_grad([statement], {statement: _in_place(code, statement)})
-    return [Candidate("keep the parameter, and copy the values into it", edits, same_forward=True)]
+    name = spelled(assignment(statement)[0])
+    return [_cutting(f"keep the parameter `{name}`, and copy the values into it", name, edits)]
 
 
 def copy_into_rebound(context: RepairContext) -> list[Candidate]:

@@ -15,7 +15,9 @@ def freeze(context: RepairContext) -> list[Candidate]:
     places = map(context.code.statement, [context.cause, *context.callers])
     made = need(next((s for s in places if re.split(r"[.\[]", module)[0] in bound(s)), None))
     edits = context.code.insert_after(made, f"{module}.requires_grad_(False)")
-    return [Candidate(f"freeze `{module}`", edits)]
+    return [
+        Candidate(f"freeze `{module}`: its parameters no longer get gradients", edits, cuts=module)
+    ]
 
 
 RECIPES: Recipes = {"tensor": [drop_flag], "parameter": [freeze]}
