@@ -222,6 +222,7 @@ def test_terminal_layout():
         "   |     ----------------- needed it again",
         "called from main.py:4: fit()",
         "help: call `frames.detach_()` before the write, or make `frames` inside the loop",
+        "unproven edit: drop the history of `frames` before the write",
         "    +    frames.detach_()",
         "note: `retain_graph=True` is not the fix here: the next error would be an overwritten "
         "`depth`",

@@ -61,6 +61,12 @@ class Fix:
     edits: tuple[Edit, ...]
     safe: bool = False  # True only when it cannot change a result.
     diff: str = ""  # The edits as a unified diff.
+    proven: bool = False  # Only a trial proves an edit, and `run` and `check` make none.
+
+    @property
+    def standing(self) -> str:
+        """The word by which every output calls it."""
+        return "proven" if self.proven else "safe" if self.safe else "unproven"
 
 
 @dataclass(frozen=True)

@@ -111,10 +111,10 @@ def _fix(fix: Fix) -> Json:
         replacement = {"deletedRegion": _region(edit), "insertedContent": {"text": edit.text}}
         changes.setdefault(edit.path, []).append(replacement)
     return {
-        "description": _message(fix.description),
+        "description": _message(f"{fix.standing} edit: {fix.description}"),
         "artifactChanges": [
             {"artifactLocation": _artifact(path), "replacements": replacements}
             for path, replacements in changes.items()
         ],
-        "properties": {"safe": fix.safe},
+        "properties": {"safe": fix.safe, "proven": fix.proven},
     }

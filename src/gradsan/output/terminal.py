@@ -58,6 +58,8 @@ def render_finding(finding: Finding, colour: bool = False) -> str:
     for word, texts in (("help", finding.help), ("note", finding.notes)):
         lines += [f"{paint(word, _COLOURS['strong'], colour)}: {plain(t)}" for t in texts]
         if word == "help" and finding.fix and finding.fix.diff:
+            title = paint(f"{finding.fix.standing} edit", _COLOURS["strong"], colour)
+            lines.append(f"{title}: {plain(finding.fix.description)}")
             lines += ("    " + line for line in _changed_lines(finding.fix.diff, colour))
     return "\n".join(lines)
 
