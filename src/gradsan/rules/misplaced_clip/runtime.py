@@ -68,6 +68,8 @@ class _Clipper:
     site: Site
     useful: bool = False  # A gradient was applied or read as it had left it.
     vain_steps: int = 0
+    rounds: int = 0  # Between how many backward calls it has run since the last vain step.
+    last_round: int = -1
 
 
 @dataclass(eq=False)
@@ -109,6 +111,8 @@ class Clips(RuntimeCheck):
         if op.site is None or len(self._clippers) >= _MOST_SITES or _only_measures(op.site, bound):
             return
         clipper = self._clippers.setdefault(op.site, _Clipper(op.site))
+        clipper.rounds += clipper.last_round != self.evidence.steps.all_passes
+        clipper.last_round = self.evidence.steps.all_passes
         call = _Call(clipper, op, bound, list(leaves), listed)
         for leaf in leaves:
             if leaf.pending and leaf.applied is None:
@@ -152,6 +156,7 @@ class Clips(RuntimeCheck):
                 clipper.vain_steps += 1
                 if clipper.vain_steps == REPEATS:
                     yield self._in_vain(call, kind, event)
+                clipper.rounds = 0
 
     def _kind(self, call: _Call, update: Update) -> str | None:
         if not call.leaves:
@@ -190,6 +195,7 @@ class Clips(RuntimeCheck):
             ],
             kind=kind,
             names=(places.argument_name(clipper.site.place),) if kind == "empty" else names,
+            figures={"clips": clipper.rounds, "backwards": len(passes)},
             help=(advice,),
         )
         return Claim(finding, holds=lambda: not clipper.useful)

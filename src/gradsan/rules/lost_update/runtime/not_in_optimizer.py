@@ -12,6 +12,7 @@ from gradsan.findings.words import listed
 from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward
 from gradsan.runtime.facts.records import Leaf, OptimizerRecord
+from gradsan.runtime.facts.registry import parameters_of
 from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.holders import Holding
@@ -107,7 +108,9 @@ class NotInOptimizer(RuntimeCheck):
         for kind, leaves in groups.items():
             site, names = leaves[0].site, evidence.names(leaves, found)
             assert site is not None
-            optimizer = _meant_for(best[leaves[0].key], trained)
+            holdings = [best[leaf.key] for leaf in leaves]
+            sure = _only_choice(evidence, leaves, holdings)
+            optimizer = sure or _meant_for(holdings[0], trained)
             built = optimizer and optimizer.site
             place, label, advice = _explain(evidence, kind, site, built, best[leaves[0].key])
             finding = evidence.finding(
@@ -118,6 +121,12 @@ class NotInOptimizer(RuntimeCheck):
                 within=site,
                 kind=kind,
                 names=names,
+                figures={
+                    "optimizers": len(_stepping(evidence)),
+                    "optimizer_is_certain": int(sure is not None),
+                    "whole_module": int(_fill_a_module(holdings)),
+                    "empty_group": int(_has_empty_group(evidence)),
+                },
                 help=(advice,),
                 related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
             )
@@ -131,6 +140,46 @@ def _meant_for(holding: Holding, trained: list[Leaf]) -> OptimizerRecord | None:
     optimizers = {leaf.key: leaf.optimizer for leaf in trained if leaf.optimizer}
     near = (id(p) for module in reversed(_modules(holding)) for p in module.parameters())
     return next(filter(None, map(optimizers.get, (*near, *optimizers))), None)
+
+
+def _stepping(evidence: Evidence) -> dict[OptimizerRecord, set[int]]:
+    """The optimizers that have stepped in this job, with the keys of their tensors."""
+    reached = {leaf.key for record in evidence.log.recorded_passes for leaf in record.leaves}
+    held = ((r, set(map(id, parameters_of(o)))) for o, r in evidence.registry.optimizers.items())
+    return {record: keys for record, keys in held if record.steps and keys & reached}
+
+
+def _only_choice(
+    evidence: Evidence, leaves: list[Leaf], holdings: list[Holding]
+) -> OptimizerRecord | None:
+    """Of several optimizers, the one with tensors that just the same backward calls reach, and
+    against which the neighbours in the model do not speak."""
+    stepping = _stepping(evidence)
+    if len(stepping) < 2:
+        return next(iter(stepping), None)
+    reaching: dict[int, set[Site | None]] = {}
+    for record in evidence.log.recorded_passes:
+        for leaf in record.leaves if record.accumulates else ():
+            reaching.setdefault(leaf.key, set()).add(record.site)
+    choices = set(stepping)
+    for leaf, holding in zip(leaves, holdings, strict=True):
+        own = reaching.get(leaf.key)
+        choices &= {o for o, keys in stepping.items() if own in map(reaching.get, keys)}
+        for module in reversed(_modules(holding)):
+            near = set(map(id, module.parameters()))
+            if neighbours := {o for o, keys in stepping.items() if keys & near}:
+                choices &= neighbours
+                break
+    return choices.pop() if len(choices) == 1 else None
+
+
+def _fill_a_module(holdings: list[Holding]) -> bool:
+    """Whether the innermost module that has them all trains nothing else."""
+    keys = {id(holding.value) for holding in holdings}
+    owners = (
+        {*map(id, (p for p in m.parameters() if p.requires_grad))} for m in _modules(holdings[0])
+    )
+    return keys in owners
 
 
 def _has_empty_group(evidence: Evidence) -> bool:

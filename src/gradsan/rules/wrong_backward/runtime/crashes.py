@@ -2,6 +2,8 @@
 
 import ast
 import re
+from itertools import accumulate
+from operator import mul
 from types import BuiltinMethodType
 from typing import Any
 
@@ -140,7 +142,8 @@ def _surplus(crash: Crash) -> Finding | None:
     name = definition.argument(index)
     message = f"`{definition}.backward` returns a gradient for {name}, which is not a tensor"
     label = f"must give `None` for {name}"
-    return _finding(crash, "surplus", message, _giving(definition, index), label, _ORDER)
+    cause = _giving(definition, index)
+    return _finding(crash, "surplus", message, cause, label, _ORDER, figures={"argument": index})
 
 
 def _shape(crash: Crash) -> Finding | None:
@@ -164,7 +167,16 @@ def _shape(crash: Crash) -> Finding | None:
         advice,
         "the gradients must be in the order of the forward's arguments",
         related=[made and made.location("computes it", "made")],
+        figures={"argument": position, "flattened": int(_is_flattened(shapes[1], shapes[2]))}
+        if shapes and position is not None
+        else {},
     )
+
+
+def _is_flattened(got: str, wanted: str) -> bool:
+    """Whether one shape is the other with neighbouring axes joined, so that none has moved."""
+    one, other = (set(accumulate(ast.literal_eval(x), mul, initial=1)) for x in (got, wanted))
+    return max(one) == max(other) and (one <= other or other <= one)
 
 
 def _position(nodes: list[Any], index: int) -> int | None:

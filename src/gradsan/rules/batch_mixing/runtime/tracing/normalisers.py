@@ -26,6 +26,7 @@ def findings(evidence: Evidence, tracer: Tracer, spots: list[Spot]) -> Iterator[
         if direct and loss.does in (*_OF_CLASSES, "sum"):  # The first are for `loss-input`.
             continue
         if op.site and op.own and op.grad_out and any(map(_is_batch, tracer.follow([spot]))):
+            others = [i for i, size in enumerate(spot.shape) if size > 1 and i != spot.axis]
             yield evidence.finding(
                 "warning" if op.does == "softmax" and _weighs_a_sum(between) else "note",
                 f"`{op.does}` runs over dimension {spot.axis} of {list(spot.shape)}, which "
@@ -34,6 +35,7 @@ def findings(evidence: Evidence, tracer: Tracer, spots: list[Spot]) -> Iterator[
                 "normalises across the rows",
                 related=[at(loss.site, "takes each row for a sample", "loss")],
                 kind="axis",
+                figures={"other_axis": others[0]} if len(others) == 1 else {},
                 help=("unless samples are meant to compete, normalise over an axis within one",),
             )
 

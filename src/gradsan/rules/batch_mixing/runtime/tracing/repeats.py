@@ -30,5 +30,6 @@ def findings(evidence: Evidence, tracer: Tracer, spots: list[Spot]) -> Iterator[
                 f"repeats {'the whole batch' if tiles else 'each sample in its place'}",
                 related=[at([*spot.way()][-1].op.site, "takes each row for a sample", "loss")],
                 kind="reshape",
+                figures={"tiled_axis": axis} if tiles else {},
                 help=(f"use `{'repeat_interleave' if tiles else 'repeat'}` along that axis",),
             )
