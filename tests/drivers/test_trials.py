@@ -184,7 +184,8 @@ def test_trials_in_new_interpreters_as_on_windows_and_macos(project, tmp_path_fa
         Runner._fork = Runner._spawn
         patched = read("train.py").data.replace(b"opt.step()", b"opt.step(); opt.zero_grad()")
         outcome = Runner("train.py", [], 200).run([Source("train.py", patched)])
-        print(outcome.ending, outcome.findings, len(outcome.losses), outcome.trained, outcome.error)
+        trained = len(outcome.training.optimizers)
+        print(outcome.ending, outcome.findings, len(outcome.losses), trained, outcome.error)
     """
     script = tmp_path_factory.mktemp("outside") / "start.py"
     script.write_text(code)

@@ -16,7 +16,7 @@ from gradsan.drivers.watching.options import checked_options
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
-from gradsan.output.outcome import tally
+from gradsan.output.outcome import account, tally
 from gradsan.output.terminal import plain, show
 from gradsan.source.files import read
 from gradsan.source.patches import Patch
@@ -114,6 +114,7 @@ def _evidence(first: Outcome, state: State) -> Iterator[str]:
     for name, outcome in (("before:", first), ("after: ", state.outcome)):
         losses = _losses(outcome) * (outcome.ending != "crashed")
         yield f"{name} {tally(outcome.findings)}; it {trials.ending(outcome)}{losses}"
+        yield f"        {account(outcome.report) or 'nothing is known about training'}"
     yield ""
 
 

@@ -47,15 +47,20 @@ def established(report: Report) -> str:
     line = line if report.complete else f"partial, {line} so far"
     if doubt := _doubt(report):
         line += f". {doubt[0].upper()}{doubt[1:]}" if report.findings else f", but {doubt}"
+    return ". ".join(filter(None, [line, account(report)]))
+
+
+def account(report: Report) -> str:
+    """How many parameters trained and what became of the others, if that is known."""
     trained = len(_having(report, "trained"))
-    if report.parameters and not _nothing_known(report) and (trained or _having(report, *ODD)):
-        share = f"{trained:,} of {counted(len(report.parameters), 'parameter')} trained"
-        others = _named(report, *ODD, "unknown", "frozen")
-        # Where the rest is too varied to name, as under adapters, what did train says more.
-        if trained and any(_MORE in part for part in others):
-            share += _named(report, "trained")[0].partition("trained")[2]
-        line += ". " + ", ".join([share, *others])
-    return line
+    if _nothing_known(report) or not (trained or _having(report, *ODD)):
+        return ""
+    share = f"{trained:,} of {counted(len(report.parameters), 'parameter')} trained"
+    others = _named(report, *ODD, "unknown", "frozen")
+    # Where the rest is too varied to name, as under adapters, what did train says more.
+    if trained and any(_MORE in part for part in others):
+        share += _named(report, "trained")[0].partition("trained")[2]
+    return ", ".join([share, *others])
 
 
 def question(report: Report, asker: Asker) -> str:

@@ -26,7 +26,7 @@ from gradsan.runtime.capture.mode import RecordingMode
 from gradsan.runtime.capture.modules import Modules
 from gradsan.runtime.capture.optimizers import Optimizers
 from gradsan.runtime.capture.recorder import Recorder
-from gradsan.runtime.check import Request
+from gradsan.runtime.check import Request, RuntimeCheck
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.events import Ended, Event
 from gradsan.runtime.memory.meter import MemoryMeter
@@ -64,7 +64,7 @@ class Monitor:
         self.engine = Engine(self._hooks, self._accountant, results.review)
         self._runner = CheckRunner(parts, self.evidence, results, self._grant, self._complain)
         self.paths = Paths(self.evidence)
-        self._runner.seat(self.paths, Rule("the paths from the loss", precedence=0))
+        self.add(self.paths, "the paths from the loss")
         self.meter: MemoryMeter | None = None
         if memory:
             self._measure_memory()
@@ -92,6 +92,10 @@ class Monitor:
         self._hooks.patches.undo()
         self.attention.stop()
 
+    def add(self, listener: RuntimeCheck, name: str) -> None:
+        """One that makes no claims. `name` is for the message, should it fail."""
+        self._runner.seat(listener, Rule(name, precedence=0))
+
     def _emit(self, event: Event) -> None:
         self._runner.tell(event)
 
@@ -115,8 +119,8 @@ class Monitor:
     def _measure_memory(self) -> None:
         if self.meter is None:
             self.meter = MemoryMeter(self.evidence)
-            self._runner.seat(self.meter, Rule("--memory", precedence=0))
-            self._runner.seat(self.meter.devices, Rule("the devices' memory", precedence=0))
+            self.add(self.meter, "--memory")
+            self.add(self.meter.devices, "the devices' memory")
 
     def diagnose(self, error: BaseException) -> bool:
         """Explain the error that the program died of. True if it ran out of memory."""

@@ -1,23 +1,25 @@
-"""What a trial measures beside findings: its losses, and which parameters it trains."""
+"""What a trial measures beside findings: its losses, and the gradients that its steps apply."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
 from gradsan import torch_internals as internals
 from gradsan.runtime.facts.registry import parameters_of
 
 _MOST_LOSSES = 100_000
-_STEPS_LOOKED_AT = 20  # Few enough for every trial to get there.
+_LEADING_BITS = 4  # So each step up to 16 is looked at, and then eight in every doubling.
 
 
 class Probe:
     def __init__(self, after_pass: Callable[[], None]) -> None:
         self.losses: list[float] = []
-        self._trained: dict[int, torch.Tensor] = {}  # Held, so that no id comes twice.
-        self._steps = 0
+        self.gradients: list[dict[str, tuple[float, ...]]] = []  # Norms, by optimizer and step.
+        self._optimizers: WeakKeyDictionary[Optimizer, tuple[int, count[int]]] = WeakKeyDictionary()
         engine = internals.engine()
 
         def run_backward(outputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -37,13 +39,21 @@ class Probe:
                 if loss.numel() == 1 and loss.is_floating_point() and internals.has_values(loss):
                     self.losses.append(loss.item())
 
-    def _note_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        if not torch.compiler.is_compiling() and self._steps < _STEPS_LOOKED_AT:
-            self._steps += 1
+    def _note_step(self, optimizer: Optimizer, *_: object) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if optimizer not in self._optimizers:
+            self._optimizers[optimizer] = len(self.gradients), count(1)
+            self.gradients.append({})
+        number, steps = self._optimizers[optimizer]
+        step = next(steps)
+        if len(f"{step:b}".rstrip("0")) <= _LEADING_BITS:
             with internals.unobserved():
-                fed = (tensor for tensor in parameters_of(optimizer) if tensor.grad is not None)
-                self._trained.update((id(tensor), tensor) for tensor in fed)
+                norms = tuple(norm(parameter.grad) for parameter in parameters_of(optimizer))
+            self.gradients[number][str(step)] = norms
 
-    @property
-    def trained(self) -> int:
-        return len(self._trained)
+
+def norm(gradient: torch.Tensor | None) -> float:
+    """Zero if there is none, or it cannot be read."""
+    values = None if gradient is None else internals.local_values(gradient)
+    return 0.0 if values is None else internals.norms([values], 2).abs().item()

@@ -1,7 +1,11 @@
-"""The private names by which a node of a failed backward is known, and is run by itself."""
+"""The private names by which a node is known, and is run by itself."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import GradientEdge
 
 from gradsan.torch_internals import Node
 
@@ -33,3 +37,15 @@ def any_gradients(node: Node) -> list[Tensor | None]:
         )
         for slot in node._input_metadata
     ]
+
+
+def gradients_through(node: Node, leaves: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """What ones, given to this node, become at the leaves. The graph stays, and no hook on the
+    engine sees the pass."""
+    given = [(slot, ones) for slot, ones in enumerate(any_gradients(node)) if ones is not None]
+    edges = tuple(GradientEdge(node, slot) for slot, _ in given)
+    engine: Any = torch.autograd.Variable._execution_engine
+    found: Sequence[Tensor | None] = engine.run_backward(
+        edges, tuple(ones for _, ones in given), True, False, tuple(leaves), True, False
+    )
+    return found

@@ -1,19 +1,20 @@
 """Judging a patch by the runs before and after it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import starmap
 
 from gradsan import rules
 from gradsan.drivers.trial.plan import Outcome, well_past
-from gradsan.findings.model import Finding, Location
-from gradsan.findings.words import counted
+from gradsan.findings.model import Finding
 from gradsan.repair.candidates import Proposal
 from gradsan.repair.context import Candidate
 
 _CUTS = ("cut-gradient", "unused-parameter")
 _TOLERANCE = 1e-4  # Another order of summing changes the last digits.
+_LAST_LOSSES = 10
 
 
 def preserves_results(finding: Finding) -> bool:
@@ -28,10 +29,34 @@ def first_difference(one: Sequence[float], other: Sequence[float]) -> int | None
     return None
 
 
-def _lines_now(proposal: Proposal, place: Location) -> range:
+def _other_gradients(
+    one: Mapping[str, Sequence[float]], other: Mapping[str, Sequence[float]]
+) -> int:
+    """The first step in which two optimizers applied different ones, or 0."""
+    for step in filter(other.__contains__, one):
+        if (
+            len(one[step]) != len(other[step])
+            or first_difference(one[step], other[step]) is not None
+        ):
+            return int(step)
+    return 0
+
+
+def train_differently(one: Outcome, other: Outcome) -> bool:
+    """By the gradients, since one backward of a sum has other losses than two of its parts. For
+    updates by hand, by the last losses that both runs have."""
+    ours, theirs = one.training.gradients, other.training.gradients
+    if ours and theirs and any(any(map(any, steps.values())) for steps in ours):
+        # A patch may change which optimizer steps first.
+        return any(all(_other_gradients(a, b) for b in theirs) for a in ours)
+    end = min(len(one.losses), len(other.losses))
+    last = slice(max(0, end - _LAST_LOSSES), end)
+    return not end or first_difference(one.losses[last], other.losses[last]) is not None
+
+
+def lines_now(proposal: Proposal, path: str, line: int) -> range:
     """Where a line is after the patch, or what has taken its place."""
-    line = place.line
-    for patch in (p for p in proposal.patches if p.before.path == place.path):
+    for patch in (p for p in proposal.patches if p.before.path == path):
         old, new = ([x.strip() for x in s.cells[None]] for s in (patch.before, patch.after))
         for kind, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
             if start < line <= end:
@@ -41,13 +66,14 @@ def _lines_now(proposal: Proposal, place: Location) -> range:
 
 
 def moved(finding: Finding, proposal: Proposal) -> Finding:
-    line = _lines_now(proposal, finding.cause).start
+    line = lines_now(proposal, finding.cause.path, finding.cause.line).start
     return replace(finding, cause=replace(finding.cause, line=line))
 
 
 def successor(finding: Finding, proposal: Proposal, later: Sequence[Finding]) -> Finding | None:
     """The same finding, in the run after the patch."""
-    lines, kind = _lines_now(proposal, finding.cause), (finding.rule, finding.kind)
+    lines = lines_now(proposal, finding.cause.path, finding.cause.line)
+    kind = finding.rule, finding.kind
     alike = (f for f in later if (f.rule, f.kind) == kind and f.cause.path == finding.cause.path)
     return next((f for f in alike if f.cause.line in lines), None)
 
@@ -103,18 +129,24 @@ def objection(finding: Finding, proposal: Proposal, before: Outcome, after: Outc
 def _changed_results(
     finding: Finding, candidate: Candidate, before: Outcome, after: Outcome
 ) -> str:
-    if after.ending != "crashed" and after.trained < before.trained:
-        return (
-            f"it leaves {counted(before.trained - after.trained, 'parameter')} without a gradient"
-        )
     differs = first_difference(before.losses, after.losses)
     if candidate.same_forward and differs == 0:
         return "it changes the first loss, which it should not"
     if preserves_results(finding) and not candidate.truncates and differs is not None:
         return f"it changes the loss of backward pass {differs + 1:,}"
+    if preserves_results(finding) and not candidate.truncates:
+        pairs = zip(before.training.gradients, after.training.gradients, strict=False)
+        if step := min(filter(None, starmap(_other_gradients, pairs)), default=0):
+            return f"it changes the gradients that an optimizer applies in its step {step:,}"
     if after.losses and not math.isfinite(after.losses[-1]) and not preserves_results(finding):
         return "the loss then becomes NaN or infinite"
     return ""
+
+
+def may_hide_a_lost_term(before: Outcome, after: Outcome) -> bool:
+    """With one term, the account shows a gradient that has become zero."""
+    several = before.ending != "crashed" and len(before.training.terms) > 1
+    return several and train_differently(before, after)
 
 
 def evidence(finding: Finding, proposal: Proposal, before: Outcome, after: Outcome) -> list[str]:
@@ -124,6 +156,8 @@ def evidence(finding: Finding, proposal: Proposal, before: Outcome, after: Outco
     lines = []
     if preserves_results(finding) and same and shared:
         lines.append(f"the losses are unchanged, in {shared:,} backward passes")
+        if before.training.gradients and not proposal.candidate.truncates:
+            lines[-1] += ", and so are the gradients"
     if proposal.candidate.truncates:
         change = "" if same else ", so the losses change"
         lines.append(f"this truncates history: no gradient flows into earlier steps{change}")

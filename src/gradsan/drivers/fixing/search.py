@@ -1,10 +1,13 @@
 """From a program's findings to a patch that trials have proven."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain
 
 from gradsan import rules
 from gradsan.drivers.fixing import proof
+from gradsan.drivers.fixing.training import Change
 from gradsan.drivers.trial.plan import Outcome, well_past
 from gradsan.drivers.trial.runner import Runner
 from gradsan.findings.model import Finding
@@ -14,7 +17,6 @@ from gradsan.source.patches import Patch
 
 MOST_TRIALS = 30
 _MOST_HIDDEN = 8  # Bugs behind bugs.
-_LAST_LOSSES = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Failure:
 class Search:
     def __init__(self, runner: Runner, tell: Callable[[str], None]) -> None:
         self._runner, self._tell = runner, tell
+        self._weigh = cache(runner.weigh)
         self._originals: dict[str, Source] = {}
         self._tried: set[frozenset[Source]] = {frozenset()}
 
@@ -77,38 +80,38 @@ class Search:
         if reason := _hands_off(finding, state.outcome):
             failure.reasons.append(reason)
             return failure
-        for rivals in proposals(
+        proven: list[State] = []
+        groups = proposals(
             finding,
             rules.recipes(finding.rule),
             lambda path: state.sources.get(path) or self.original(path),
-        ):
-            proven = []
-            for proposal in rivals:
-                if self._runner.count >= MOST_TRIALS:
-                    failure.reasons.append(f"the limit of {MOST_TRIALS} trials was reached")
-                    return failure
-                result = self._try(finding, proposal, state, depth)
-                if isinstance(result, State):
-                    proven.append(result)
-                elif isinstance(result, Failure):
-                    return Failure(finding, result.reasons, result.rivals)
-                else:
-                    failure.reasons.append(f"{proposal.candidate.description}: {result}")
-            # A rival that works only with further repairs has brought them on itself.
-            fewest = min((len(each.repairs) for each in proven), default=0)
-            proven = [each for each in proven if len(each.repairs) == fewest]
-            if any(_differ(proven[0].outcome, other.outcome) for other in proven[1:]):
-                reason = (
-                    "each of these repairs proves out, with different losses, so you must choose"
-                )
-                return Failure(finding, [reason], proven)
-            if proven:
-                return proven[0]
+        )
+        for proposal in chain.from_iterable(groups):
+            if self._runner.count >= MOST_TRIALS:
+                failure.reasons.append(f"the limit of {MOST_TRIALS} trials was reached")
+                return failure
+            alone = any(len(each.repairs) == len(state.repairs) + 1 for each in proven)
+            result = self.prove(finding, proposal, state, _MOST_HIDDEN if alone else depth)
+            if isinstance(result, State):
+                proven.append(result)
+            elif isinstance(result, Failure):
+                return Failure(finding, result.reasons, result.rivals)
+            else:
+                failure.reasons.append(f"{proposal.candidate.description}: {result}")
+        # A rival that works only with further repairs has brought them on itself.
+        fewest = min((len(each.repairs) for each in proven), default=0)
+        choices: list[State] = []
+        for each in (each for each in proven if len(each.repairs) == fewest):
+            if all(proof.train_differently(each.outcome, other.outcome) for other in choices):
+                choices.append(each)
+        if len(choices) > 1:
+            reason = "each of these repairs proves out, and they train differently: you must choose"
+            return Failure(finding, [reason], choices)
         failure.reasons = failure.reasons or ["gradsan knows no edit for code of this shape"]
-        return failure
+        return choices[0] if choices else failure
 
-    def _try(
-        self, finding: Finding, proposal: Proposal, state: State, depth: int
+    def prove(
+        self, finding: Finding, proposal: Proposal, state: State, depth: int = 0
     ) -> State | Failure | str:
         """The proven state, a tie further on, or the objection."""
         sources = {**state.sources, **{p.after.path: p.after for p in proposal.patches}}
@@ -139,7 +142,24 @@ class Search:
                 return further if further.rivals else told
             left = _carried_over([Failure(f) for f in waiting[1:]], further, len(result.repairs))
             waiting, result = [failure.finding for failure in left], further
-        return result
+        return self._accounted(repair, state, result)
+
+    def _accounted(self, repair: Repair, state: State, result: State) -> State | str:
+        """The state with what the account says of the repair, or the account's objection."""
+        finding, before, later = repair.finding, state.outcome, result.repairs[len(state.repairs) :]
+        change = Change(finding, [each.proposal for each in later], before, result.outcome)
+        if objection := change.objection():
+            return objection
+        if proof.may_hide_a_lost_term(before, result.outcome):
+            goal = well_past(finding.step)
+            if objection := change.objection_by_weight(
+                *(self._weigh(frozenset(s.sources.values()), goal) for s in (state, result))
+            ):
+                return objection
+        told = {line for each in later for line in each.evidence}
+        evidence = [*repair.evidence, *(line for line in change.evidence() if line not in told)]
+        repairs = (*state.repairs, replace(repair, evidence=evidence), *later[1:])
+        return replace(result, repairs=repairs)
 
     def _prints_the_same(self, state: State, after: Outcome) -> bool:
         """But for the lines, such as timings, that differ between two runs of the same code."""
@@ -171,13 +191,6 @@ def _hands_off(finding: Finding, outcome: Outcome) -> str:
     if finding.severity == "note" and outcome.ending != "finished":
         return "a note is repaired only in a program that runs to its end within a trial"
     return ""
-
-
-def _differ(one: Outcome, other: Outcome) -> bool:
-    """Whether two repairs lead to different places, judged by the last losses that both have."""
-    end = min(len(one.losses), len(other.losses))
-    last = slice(max(0, end - _LAST_LOSSES), end)
-    return not end or proof.first_difference(one.losses[last], other.losses[last]) is not None
 
 
 def _carried_over(failures: Sequence[Failure], state: State, since: int) -> list[Failure]:

@@ -30,6 +30,8 @@ from gradsan.drivers.trial.plan import (
     Ending,
     Outcome,
     Plan,
+    Training,
+    label,
     save,
     well_past,
 )
@@ -41,6 +43,7 @@ from gradsan.runtime.process.imports import when_imported
 
 if TYPE_CHECKING:
     from gradsan.runtime.probe import Probe
+    from gradsan.runtime.supplies import Supplies
 
 _SLOW_TO_IMPORT = ("torch", "torch._dynamo", "gradsan.runtime.monitor")
 # Python runs this as it starts, so the program's own subprocesses are patched and diverted too.
@@ -111,6 +114,7 @@ class _Trial:
         self._deadline = time.monotonic() + plan.time_limit
         self._first_pass: float | None = None
         self._probe: Probe | None = None
+        self._supplies: Supplies | None = None
         self._ending = threading.Lock()
         self._program = Program(plan.script, plan.is_module, plan.arguments)
         # The report is written at each finding too, in case this process has to be killed.
@@ -150,11 +154,27 @@ class _Trial:
 
     def _measure(self, torch: ModuleType) -> None:
         from gradsan.runtime.probe import Probe
+        from gradsan.runtime.supplies import Supplies
 
         if self._environment != dict(os.environ):  # Set for torch to read as it is imported.
             self._environment = None
         torch.manual_seed(0)
         self._probe = Probe(self._after_pass)
+        if (monitor := self._session.monitor) and not self._inquiry:
+            self._supplies = Supplies(monitor.evidence, self._plan.weighing)
+            monitor.add(self._supplies, "the terms of the losses")
+
+    def _training(self) -> Training:
+        monitor, results = self._session.monitor, self._session.results
+        if not (monitor and self._probe and self._supplies):
+            return Training()
+        accounts = monitor.evidence.accounts.all()
+        subjects: dict[str, tuple[str, ...]] = {}
+        for account in accounts:
+            for key in set(map(label, results.about(account.leaf))):
+                subjects[key] = (*subjects.get(key, ()), account.name)
+        optimizers = {a.name: id(a.optimizer) for a in accounts if a.optimizer}
+        return Training(self._supplies.terms(), optimizers, subjects, tuple(self._probe.gradients))
 
     def _after_pass(self) -> None:
         now, plan, monitor = time.monotonic(), self._plan, self._session.monitor
@@ -181,14 +201,13 @@ class _Trial:
             report = self._session.close()
             (self._folder / REPORT).write_text(to_json(report), encoding="utf-8")
             loaded = [name for name in _SLOW_TO_IMPORT if name in sys.modules and self._environment]
-            losses, trained = (self._probe.losses, self._probe.trained) if self._probe else ([], 0)
             refused *= not any(finding.crash for finding in report.findings)
             ending = "stopped" if refused else ending  # By gradsan: it is no fault of the program.
             outcome = Outcome(
                 ending,
                 error,
-                losses,
-                trained,
+                self._probe.losses if self._probe else [],
+                self._training(),
                 loaded,
                 refused=refused,
                 out_of_time=self._out_of_time,

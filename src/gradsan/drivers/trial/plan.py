@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradsan.files import write_atomically
-from gradsan.findings.model import Answer, Finding, Report
+from gradsan.findings.model import Answer, Finding, Report, Term
 
 PLAN, OUTCOME, REPORT, STDOUT, STDERR = "plan.json", "end.json", "report.json", "out", "err"
 # Starts the last line of STDERR if the program was not started: no file can then be opened.
@@ -38,6 +38,22 @@ class Plan:
     patched: dict[str, str]  # For each edited file, where its new text is.
     is_module: bool = False
     pattern: str = ""  # For `gradsan why`. The trial then stops once it knows, past `goal`.
+    weighing: bool = False  # A term reaches only the parameters that it gives more than zero.
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a proof needs beside the report. Parameters go by the report's names."""
+
+    terms: tuple[Term, ...] = ()  # With all that each reached in any recorded step.
+    optimizers: dict[str, int] = field(default_factory=dict)  # Which one has each parameter.
+    subjects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # By `label` of a finding.
+    # By optimizer, and by some of its steps, the norms of the gradients that it applied.
+    gradients: tuple[dict[str, tuple[float, ...]], ...] = ()
+
+
+def label(finding: Finding) -> str:
+    return f"{finding.rule} at {finding.cause}"
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Outcome:
     ending: Ending
     error: str = ""
     losses: list[float] = field(default_factory=list)  # Of each backward pass from one number.
-    trained: int = 0  # How many of the optimizers' parameters had a gradient at some step.
+    training: Training = field(default_factory=Training)
     loaded: list[str] = field(default_factory=list)  # Modules that the next trial may find loaded.
     output: str = ""
     overran: bool = False  # It was killed for taking too long.

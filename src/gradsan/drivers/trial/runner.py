@@ -29,13 +29,14 @@ from gradsan.drivers.trial.plan import (
     Level,
     Outcome,
     Plan,
+    Training,
     save,
 )
 from gradsan.drivers.trial.refusals import refusal
 from gradsan.drivers.trial.scratch import scratch
 from gradsan.errors import GradsanError
 from gradsan.findings import report
-from gradsan.findings.model import Answer, Report
+from gradsan.findings.model import Answer, Report, Term
 from gradsan.source.files import Source
 
 _MOST_OUTPUT = 1_000_000  # Bytes, from the end.
@@ -73,14 +74,23 @@ class Runner:
                 self.level, outcome = "read-only", again
         return outcome
 
-    def _run(self, sources: Collection[Source], goal: int | None, level: Level) -> Outcome:
+    def weigh(self, sources: Collection[Source], goal: int) -> tuple[Term, ...]:
+        """The terms of the losses, with the parameters that each gives more than zero."""
+        outcome = self._run(sources, goal, self.level, weighing=True)
+        return outcome.training.terms if outcome.ending in ("finished", "stopped") else ()
+
+    def _run(
+        self, sources: Collection[Source], goal: int | None, level: Level, weighing: bool = False
+    ) -> Outcome:
         limit = self.time_limit
         with scratch() as folder:
             layer = Layer(str(folder))
             patched = dict(_lay_out(source, layer) for source in sources)
-            least = limit * _SHARE_TO_FINISH
+            least = 0 if weighing else limit * _SHARE_TO_FINISH
             plan = Plan(self._script, self._arguments, limit, least, goal, level, patched)
-            plan = dataclasses.replace(plan, is_module=self._is_module, pattern=self._pattern)
+            plan = dataclasses.replace(
+                plan, is_module=self._is_module, pattern=self._pattern, weighing=weighing
+            )
             save(folder / PLAN, plan)
             try:
                 with no_survivors():
@@ -185,4 +195,5 @@ def _outcome(folder: Path, late: str) -> Outcome:
     fields = json.loads((folder / OUTCOME).read_bytes())
     fields.update(output=_tail(folder / STDOUT), report=report.load(folder / REPORT))
     fields["answers"] = report.decode(tuple[Answer, ...], fields["answers"], "answers")
+    fields["training"] = report.decode(Training, fields["training"], "training")
     return Outcome(**fields)

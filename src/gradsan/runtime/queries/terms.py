@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ class Reach:
     site: Site | None  # The call that gives it, in the function that adds it to the loss.
     reached: list[Leaf]
     cut: list[Leaf]  # It was computed from these, and gives them no gradient.
+    nodes: list[int]  # Where it enters the graph.
 
     @property
     def name(self) -> str:
@@ -62,10 +64,12 @@ def terms_of(lineage: Lineage, backward: LiveBackward) -> list[Reach]:
     flows = _flows(backward, bits)
     sources, fed = _sources(lineage, bits)
     found: dict[Site | None, tuple[Op, Op | None, int, int]] = {}
+    entries: defaultdict[Site | None, list[int]] = defaultdict(list)
     for op, total in parts:
         reached = fed[op] if deferred else 0
         for number in () if deferred else _nodes(lineage, walk, op, total):
             reached |= flows.get(number, 0)
+            entries[op.site].append(number)
         first, into, before, came = found.get(op.site, (op, total, 0, 0))
         found[op.site] = first, into, before | reached, came | sources[op]
     return [
@@ -74,6 +78,7 @@ def terms_of(lineage: Lineage, backward: LiveBackward) -> list[Reach]:
             _call(op, total.site if total else backward.record.site),
             bits.leaves(reached),
             bits.leaves(came & ~reached),
+            entries[op.site],
         )
         for op, total, reached, came in sorted(found.values(), key=lambda term: term[0].tick)
         if reached or came
