@@ -98,7 +98,7 @@ PROGRAMS = {
             """,
         },
         "stale-graph",
-        "compute `TABLES` anew",
+        "compute `TABLES[0]` anew",
     ),
     "gradients switched off by an import": (
         {

@@ -16,7 +16,7 @@ _WORDS = {
     ),
     "number": (
         "turns it into a Python number, which has no history",
-        "keep the loss in tensors and torch's functions; take numbers only for logging",
+        "keep {subject} a tensor, and go on with torch's functions; take numbers only for logging",
     ),
     "copy": (
         "copies the values, and not their history",
@@ -29,7 +29,7 @@ _WORDS = {
     "data": ("`.data` drops the history", "remove `.data`"),
     "state-dict": (
         "`state_dict()` gives detached tensors",
-        "take them from `dict(module.named_parameters())`",
+        "take them from the module's `.named_parameters()`",
     ),
     "no-create-graph": (
         "these gradients have no history of their own",
@@ -37,28 +37,40 @@ _WORDS = {
     ),
     "flat": (
         "`{name}` has a slope of zero everywhere",
-        "use a smooth stand-in, or pass the gradient straight through: `x + (x.{name}() - "
-        "x).detach()`",
+        "use a smooth stand-in, or pass the gradient straight through{estimate}",
     ),
     "discrete": (
         "`{name}` gives a result with no gradient",
         "use a soft form in the loss, such as `softmax` for `argmax` or `sigmoid` for a comparison",
     ),
     "sample": ("`sample()` has no gradient", "use `rsample()`, or train through `log_prob`"),
-    "detach": ("detaches it", "remove `.detach()` here, or freeze what is not to be trained"),
+    "detach": (
+        "detaches it",
+        "if what computed {subject} is to be trained, remove `.detach()` here; if not, freeze it",
+    ),
     "no-grad": (
         "switches gradients off",
-        "run this part with gradients on, or freeze what is not to be trained",
+        "if this part is to be trained, run it with gradients on; if not, freeze it",
     ),
     "index": (
         "`{name}` only picks positions, and that choice has no gradient",
         "weight the choices with `softmax`, or pass the gradient straight through",
+    ),
+    "straight-through": (
+        "gives the value of {subject}, and its gradient to `{taker}` alone",
+        "keep this detach, through which `{taker}` gets its gradient, and train {subject} by a "
+        "term of the loss that is computed from it directly; only if the gradient was meant for "
+        "{subject}, swap the two",
     ),
 }
 CUTS = tuple(_WORDS)
 DELIBERATE = ("detach", "no-grad")
 
 
-def in_words(kind: str, operation: str) -> tuple[str, str]:
+def in_words(kind: str, operation: str, subject: str = "", taker: str = "") -> tuple[str, str]:
+    """`subject` is the user's code for the value that is cut, where that is known."""
+    estimate = f": `{subject} + ({subject}.{operation}() - {subject}).detach()`" * bool(subject)
+    words = {"name": operation, "taker": taker, "estimate": estimate}
+    words["subject"] = f"`{subject}`" if subject else "it"
     label, advice = _WORDS[kind]
-    return label.format(name=operation), advice.format(name=operation)
+    return label.format(**words), advice.format(**words)

@@ -120,3 +120,13 @@ def attribute_stores(texts: Texts, owner: type, name: str) -> list[Place]:
             isinstance(unsubscripted(t), ast.Attribute) for t in stored_in(place.node or ast.AST())
         )
     ]
+
+
+def asks_for_writes(built: Place) -> str:
+    """The argument with which a module was told to write in place, if that line shows one."""
+    call = built.node
+    if not isinstance(call, ast.Call):
+        return ""
+    named = [k for k in call.keywords if k.arg in ("inplace", "max_norm")]
+    flags = [a for a in call.args if isinstance(a, ast.Constant) and a.value is True]
+    return spelled(named[0]) if named else "inplace=True" if flags else ""

@@ -146,6 +146,11 @@ class Site:
         pairs = zip(reversed(self.calls), reversed(other.calls), strict=False)
         return sum(1 for _ in itertools.takewhile(lambda pair: pair[0].same(pair[1]), pairs))
 
+    def beside(self, other: Site) -> Site:
+        """Its innermost call that tells it from `other`, where both end in one helper."""
+        pairs = enumerate(zip(self.calls, other.calls, strict=False))
+        return self.above(next((depth for depth, (a, b) in pairs if not a.same(b)), 0))
+
     def outside_modules(self, beside: Site | None = None) -> Site:
         """The call of the outermost `forward`, other than one that `beside` is also inside."""
         own = len(self.calls) - (self.shared_depth(beside) + 1 if beside else 0)

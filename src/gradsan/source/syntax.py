@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -39,6 +40,11 @@ def dotted(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
+def is_variable(text: str) -> bool:
+    """Whether a name from `spelled` is whole, and can be assigned to."""
+    return bool(re.fullmatch(r"(?!\d)\w+(\.\w+|\[[^]]+])*", text))
+
+
 def called(node: ast.AST | None) -> str:
     """The last part of the name that a call calls."""
     function = node.func if isinstance(node, ast.Call) else node
@@ -49,6 +55,15 @@ def receiver(node: ast.AST | None) -> ast.expr | None:
     """The object whose method it calls."""
     function = node.func if isinstance(node, ast.Call) else None
     return function.value if isinstance(function, ast.Attribute) else None
+
+
+def operand(node: ast.AST | None) -> str:
+    """The variable that a call or an attribute acts on, if it acts on a plain one."""
+    inner = receiver(node) or getattr(node, "value", None)
+    if isinstance(node, ast.Call) and (inner is None or package_of(inner, None)):
+        inner = node.args[0] if len(node.args) == 1 else None
+    text = spelled(inner) if isinstance(inner, ast.expr) else ""
+    return text if is_variable(text) else ""
 
 
 def targets(statement: ast.AST | None) -> list[ast.expr]:

@@ -12,7 +12,7 @@ from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import flow, places
-from gradsan.source.sites import Place
+from gradsan.source.sites import Place, Site
 
 _TAKERS = {
     "Can't call numpy() on Tensor that requires grad": "NumPy",
@@ -37,6 +37,19 @@ def diagnose(crash: Crash) -> Finding | None:
     origin = at(site and site.outside_modules(crash.site), "gave it history", "made")
     if tensor is not None and made and (store := _store(crash, tensor, made)):
         name, place = store
+        if site and (leaving := _unseen_return(crash, site, place)):
+            value = f"`{leaving.value}`" if leaving.value else "the result"
+            detached = f"`{leaving.value}.detach()`" if leaving.value else "it detached"
+            return crash.finding(
+                f"this returns a tensor with history, which {taker} cannot take",
+                leaving.place,
+                f"returns {value} with its history",
+                [origin, place.location("keeps it", "stored"), crash.here(f"gives it to {taker}")],
+                within=site,
+                kind="returned",
+                names=(leaving.value or name,),
+                help=(f"run this function under `torch.no_grad()`, or return {detached}",),
+            )
         return crash.finding(
             f"`{name}` keeps a tensor with history, which {taker} cannot take",
             place,
@@ -75,8 +88,21 @@ def _store(crash: Crash, tensor: Tensor, made: Op) -> tuple[str, Place] | None:
         if holding.holder and (holding.value is tensor or log.producer(holding.value) in makers):
             place, _ = storing.storing_line(crash.evidence, holding)
             return place and (storing.container_name(holding), place)
-    hops = (hop for op in makers or [made] if op.site for hop in flow.hops(op.site))
+    texts = crash.evidence.sites.texts
+    hops = (hop for op in makers or [made] if op.site for hop in flow.hops(op.site, texts))
     return next(((hop.name, hop.place) for hop in hops if hop.lasting), None)
+
+
+def _unseen_return(crash: Crash, made: Site, store: Place) -> flow.Hop | None:
+    """Where a function that no backward needs returns the tensor, if the statement that keeps it
+    has it only within something else, such as a `zip`."""
+    evidence, site = crash.evidence, made.outside_modules(crash.site)
+    texts = evidence.sites.texts
+    seen = any(hop.place.statement is store.statement for hop in flow.hops(made, texts))
+    if seen or store.statement is site.place.statement:
+        return None
+    idle = [call.place.scope for call in site.calls if not evidence.uses.has(call)]
+    return next((hop for hop in flow.exits(made, texts) if hop.place.scope in idle), None)
 
 
 def _in_a_dataset(crash: Crash) -> Tensor | None:

@@ -7,6 +7,8 @@ RULE = Rule(
     kinds=(
         *CUTS,
         "frozen",
+        "frozen-input",
+        "copied",
         "module-flag",
         "constant",
         "never-asked",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from gradsan.findings.model import Fix, Severity
 from gradsan.semantics import operations as ops
 from gradsan.semantics.cuts import in_words
+from gradsan.source import straight_through, syntax
 from gradsan.static.flow.facts import NEARBY, Backward, Facts, after, before, implies
 from gradsan.static.flow.values import (
     Moment,
@@ -21,7 +22,10 @@ from gradsan.static.reporter import Reporter
 # The walk's names for the cuts, where they are not those of `semantics.cuts`.
 _KINDS = {"rewrap": "copy", "autograd.grad": "no-create-graph"}
 _KINDS |= dict.fromkeys(("item", "tolist", "float", "int", "math"), "number")
-_FREEZE = ("freezes the weights", "leave `requires_grad` on for what is being trained")
+_FREEZE = (
+    "freezes the weights",
+    "leave `requires_grad` on for what is being trained: weights, or else the input",
+)
 # A loss is usually given labels, masks and targets that were cut on purpose, in these ways.
 _OFTEN_MEANT = {"detach": 1, "no_grad": 2, "sample": 2, "discrete": 3, "freeze": 4}
 _EXPLICIT = {"no_grad", "detach"}
@@ -114,7 +118,10 @@ def _report(
     backward: Backward,
 ) -> None:
     kind = _KINDS.get(cut.cut, cut.cut.replace("_", "-"))
-    label, advice = _FREEZE if kind == "freeze" else in_words(kind, cut.op)
+    words: tuple[str, ...] = (syntax.operand(cut.when.at),)
+    if estimate := straight_through.around(cut.when.at, cut.when.statement):
+        kind, words = "straight-through", estimate
+    label, advice = _FREEZE if kind == "freeze" else in_words(kind, cut.op, *words)
     switch = cut.constants[0] if kind == "no-grad" else None
     report.add(
         severity,
@@ -124,7 +131,7 @@ def _report(
         effect,
         help=advice,
         seen=effect[0],
-        fix=_undo(report, cut),
+        fix=None if estimate else _undo(report, cut),
         covers=_covered(backward, cut),
     )
 

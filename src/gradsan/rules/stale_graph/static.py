@@ -3,8 +3,16 @@
 import ast
 
 from gradsan.findings.model import Fix
-from gradsan.static.flow.facts import Backward, Facts, Step, after, crossing
-from gradsan.static.flow.values import Binding, Moment, Node, Scope, ancestry, certain_inputs
+from gradsan.static.flow.facts import Backward, Facts, Step, after, between, crossing
+from gradsan.static.flow.values import (
+    Binding,
+    Moment,
+    Node,
+    Scope,
+    Tensor,
+    ancestry,
+    certain_inputs,
+)
 from gradsan.static.queries.reuse import carrier_of, reuses, way_up
 from gradsan.static.reporter import Reporter, outside_forward
 
@@ -35,7 +43,8 @@ def _report(facts: Facts, report: Reporter, node: Node, first: Backward, second:
             f"`{name}` is computed once, but every backward goes through its graph",
             (made, "computed here with a history, before the loop"),
             *ends,
-            help=f"compute `{name}` inside the loop, or detach it if it is a constant",
+            help="if it is to follow the weights and train them, compute it inside the loop; if it "
+            "is a target or an old value to compare with, compute it under `torch.no_grad()`",
             seen=second.when,
         )
     else:
@@ -50,7 +59,7 @@ def _report(facts: Facts, report: Reporter, node: Node, first: Backward, second:
             *ends,
             help=f"call `{name}.detach_()` before the write, or make `{name}` inside the loop"
             if written
-            else f"detach `{name}` before the next pass uses it; `retain_graph=True` is no fix",
+            else "detach it before the next pass uses it; `retain_graph=True` is no fix",
             seen=second.when,
             fix=_detach_buffer(report, carrier, second) if written else None,
         )
@@ -104,7 +113,7 @@ def _report_shared(
                 (use, f"uses `{name}` with its history"),
                 (backward.when, "this backward goes through that graph"),
                 (other.when, "and so does this one"),
-                help=f"use `{name}.detach()` here",
+                help=f"use `{name}.detach()` here" if _reads(use, name) else "`.detach()` it here",
                 seen=second.when,
                 fix=_detach_argument(report, use, name),
             )
@@ -115,9 +124,30 @@ def _report_shared(
         (first.when, "frees the graph"),
         (shared.when, "computed once, for both"),
         (second.when, "needs it again"),
-        help="add the losses and call backward once, or pass `retain_graph=True` to the first",
+        help=_for_two_passes(facts, leaves, first, second),
         seen=second.when,
     )
+
+
+def _for_two_passes(facts: Facts, leaves: set[Tensor], first: Backward, second: Backward) -> str:
+    span = first.when.time, second.when.time
+    if any(not s.known or not leaves.isdisjoint(s.leaves) for s in between(facts.steps, *span)):
+        return (
+            "run the forward again after the update, and compute the second loss from its result; "
+            "`retain_graph=True` would keep the graph, but not the old weights"
+        )
+    if between(facts.clears, *span) or not (first.accumulates and second.accumulates):
+        return "one forward serves several passes here, so this call needs `retain_graph=True`"
+    if not (first.seeded or first.wanted) and all(root in second.certain for root in first.roots):
+        return "call backward only once for this loss; `retain_graph=True` would count it twice"
+    return (
+        "add the losses and call backward once; if their gradients are needed apart, pass "
+        "`retain_graph=True` to this call"
+    )
+
+
+def _reads(use: Moment, name: str) -> bool:
+    return any(isinstance(n, ast.expr) and ast.unparse(n) == name for n in ast.walk(use.at))
 
 
 def _detach_argument(report: Reporter, use: Moment, name: str) -> Fix | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import dis
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.graph import tensors_in
-from gradsan.runtime.facts.records import ENGINE_HOOK, MODE_HANDLER, BackwardRecord, Op
+from gradsan.runtime.facts.records import ENGINE_HOOK, MODE_HANDLER, BackwardRecord, Built, Op
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence
@@ -93,6 +94,13 @@ class Crash:
             if frame.f_code.co_name in functions and frame not in self.user_frames:
                 return variables(frame)
         return {}
+
+    @property
+    def library_module(self) -> Built | None:
+        """The module of a library's in whose forward it was raised."""
+        inner = itertools.takewhile(lambda frame: frame not in self.user_frames, self.frames)
+        frame = next((frame for frame in inner if frame.f_code.co_name == "forward"), None)
+        return frame and self.evidence.registry.built(variables(frame).get("self"))
 
     @cached_property
     def _call(self) -> dict[str, Any]:

@@ -4,20 +4,40 @@ from collections.abc import Collection, Sequence
 
 from gradsan.findings.model import Finding, Location, Severity
 from gradsan.findings.words import listed
-from gradsan.runtime.facts.records import Leaf
+from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import Evidence, at, doubts
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.semantics.cuts import in_words
-from gradsan.source import syntax
+from gradsan.source import places, straight_through, syntax
 
 NO_FLAG = "setting `requires_grad = True` on the loss only hides this: nothing would be trained"
+COPIED = (
+    "copies the weights, so the gradient stops at the copy",
+    "to differentiate through the copy, run the model with `torch.func.functional_call` on tensors "
+    "computed from its own `.named_parameters()`; if only the copy is to be trained, give the "
+    "optimizer that",
+)
 
 
 def describe(cut: Cut) -> tuple[str, str]:
     """A label for the line, and what to change."""
-    copies = cut.kind == "number" and syntax.called(cut.site.place.node).endswith("Tensor")
-    return in_words("copy" if copies else cut.kind, cut.op.name.strip("_"))
+    node, operation = cut.site.place.node, cut.op.name.strip("_")
+    if estimate := _estimate(cut):
+        return in_words("straight-through", operation, *estimate)
+    copies = cut.kind == "number" and syntax.called(node).endswith("Tensor")
+    subject = "" if cut.op.via else syntax.operand(node)
+    return in_words("copy" if copies else cut.kind, operation, subject)
+
+
+def _estimate(cut: Cut) -> straight_through.Estimate | None:
+    return straight_through.around(cut.site.place.node, cut.site.place.statement)
+
+
+def loss_name(root: Op) -> str:
+    """For a sentence: the variable that a backward starts from."""
+    name = places.result_name(root.site.place) if root.site and root.own else ""
+    return f"`{name}`" if syntax.is_variable(name) else "the loss"
 
 
 def first_cut_of(cuts: Sequence[Cut], leaves: Collection[Leaf]) -> Cut | None:
@@ -45,7 +65,7 @@ def at_cut(
         label,
         related=[inside, *related],
         within=cut.site,
-        kind=cut.kind,
+        kind="straight-through" if _estimate(cut) else cut.kind,
         names=names,
         help=(advice,),
         notes=(*notes, *doubts(cut.op)),
@@ -79,7 +99,10 @@ def at_freeze(
         related=[where],
         kind="frozen",
         names=names,
-        help=("freeze only what should stay fixed, or unfreeze the rest before the forward",),
+        help=(
+            "if they are to be trained, unfreeze them before the forward; if they are frozen on "
+            "purpose, call `.requires_grad_()` on the tensor whose gradient is wanted instead",
+        ),
         notes=(NO_FLAG,),
         crash=crash,
     )

@@ -63,8 +63,9 @@ class DeadTerms:
             self._evidence.lineage(backward.record),
         )
         assert lineage is not None
-        message = f"a term of the loss depends on {listed(names)}, but gives no gradient"
-        related = [at(term.total.site, "adds it to the loss, as a constant", "sum")]
+        loss = cuts.loss_name(lineage.root)
+        message = f"a term of {loss} depends on {listed(names)}, but gives no gradient"
+        related = [at(term.total.site, f"adds it to {loss}, as a constant", "sum")]
         # Detaching a weight itself is how a penalty is handed to a proximal step.
         severity: Severity = "note" if cut.kind == "detach" and cut.op.leaves else "warning"
         return cuts.at_cut(self._evidence, severity, message, cut, lineage, related, names)

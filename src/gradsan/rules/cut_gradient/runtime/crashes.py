@@ -8,8 +8,10 @@ from torch import Tensor
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
+from gradsan.rules.cut_gradient.runtime import constants
+from gradsan.rules.cut_gradient.runtime.frozen_inputs import partly_frozen
 from gradsan.runtime.facts.records import UNSEEN, Leaf, Op
-from gradsan.runtime.queries import cuts, holders, missing_gradient
+from gradsan.runtime.queries import copies, cuts, holders, missing_gradient
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.runtime.queries.lineage import Cut, Lineage
@@ -23,7 +25,7 @@ def diagnose(crash: Crash) -> Finding | None:
     if crash.says("differentiated Tensors does not require grad"):
         tensor = next((t for t in crash.wanted if not t.requires_grad), None)
         if tensor is not None:
-            return _never_asked(
+            return partly_frozen(crash) or _never_asked(
                 crash, crash.name(tensor), log.maker(tensor), log.known_leaf(tensor)
             )
     if crash.says("cannot register a hook on a tensor that", "can't retain_grad on Tensor that"):
@@ -51,7 +53,8 @@ def _no_graph(crash: Crash) -> Finding:
     loss = crash.name(crash.roots[0]) if known else "loss"
     here = crash.here("finds no graph", "backward")
     if root is None or (root.name == UNSEEN and not evidence.log.escapes):
-        return crash.unexplained(f"`{loss}` has no graph")
+        suspect = constants.suspected_constant(crash, loss) if evidence.slept else None
+        return suspect or crash.unexplained(f"`{loss}` has no graph")
     lineage = Lineage(evidence.log, root)
     # Cuts of what an optimizer trains come first; but with gradients off, no other cut matters.
     found = lineage.cuts()[:200]
@@ -75,23 +78,14 @@ def _no_graph(crash: Crash) -> Finding:
         return cuts.at_cut(
             evidence, "error", message, cut, lineage, [*others, here], names, [cuts.NO_FLAG], True
         )
-    if frozen:
+    makers = (evidence.log.maker(tensor) for tensor in _meant_to_be_trained(crash))
+    made = next((op for op in makers if op in lineage.parents), None)
+    if frozen and (made is None or frozen[0].optimizer):  # Else the model is meant to stay fixed.
         return cuts.at_freeze(
             evidence, frozen, evidence.names(frozen, crash.holdings), here, crash=True
         )
-    makers = (evidence.log.maker(tensor) for tensor in _meant_to_be_trained(crash))
-    made = next((op for op in makers if op in lineage.parents), None)
-    if made is None and root.site and earlier and not root.tensors:
-        return crash.finding(
-            f"`{loss}` is a constant in this step, so it has no graph",
-            root.site,
-            "makes a new tensor",
-            [here],
-            kind="constant",
-            help=(
-                "skip backward in such a step, or make the zero from the output: `0 * out.sum()`",
-            ),
-        )
+    if made is None and (finding := constants.constant_loss(crash, lineage, loss, bool(earlier))):
+        return finding
     name = places.result_name(made.site.place) if made and made.site else loss
     return _never_asked(crash, name, made, None)
 
@@ -155,10 +149,17 @@ def _unreached(
     cut = cut or next((c for c in found[:50] if not leaf and made in lineage.above(c.op)), None)
     if cut:
         return cuts.at_cut(evidence, "error", message, cut, lineage, [here], (name,), notes, True)
+    loss = at(root.site, "the loss", "loss")
+    if leaf and (copy := copies.standing_in(evidence.log).get(leaf)) and copy.site:
+        label, advice = cuts.COPIED
+        related = [loss, here]
+        return crash.finding(
+            message, copy.site, label, related, kind="copied", names=(name,), help=(advice,)
+        )
     late = made and made.name.startswith("requires_grad") and made.tick > root.tick
     site = (leaf.site if leaf else made and made.site) or crash.site
     label, advice = (
-        "the loss is not computed from this tensor",
+        f"{cuts.loss_name(root)} is not computed from this tensor",
         "use this very tensor in the forward",
     )
     if late:
@@ -167,7 +168,7 @@ def _unreached(
         message,
         site,
         label,
-        [at(root.site, "the loss", "loss"), here],
+        [loss, here],
         kind="too-late" if late else "unused",
         names=(name,),
         help=(advice,),

@@ -15,8 +15,8 @@ from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.accounts import ParameterAccount
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.events import BackwardEnded, Looked
-from gradsan.runtime.facts.records import Leaf, OptimizerRecord
-from gradsan.runtime.queries import outcomes
+from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
+from gradsan.runtime.queries import copies, cuts, outcomes
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.outcomes import Accounts
 from gradsan.source.sites import Site
@@ -60,6 +60,7 @@ class Unreached(RuntimeCheck):
         self._told: set[ParameterAccount] = set()
         self._above: set[Leaf] = set()  # Some loss was computed from these.
         self._constant: Site | None = None  # Made the only leaves of the last loss, in its step.
+        self._copies: tuple[int, dict[Leaf, Op]] = 0, {}  # As of that tick.
 
     @listens
     def ended(self, event: BackwardEnded) -> None:
@@ -108,6 +109,8 @@ class Unreached(RuntimeCheck):
             return _Cause("constant", severity, self._constant, label, advice)
         if leaf and leaf.last_pass and not account.fed:
             return _withheld(leaf, "warning" if futile or not leaf.copied else "note")
+        if leaf and not account.fed and (copy := self._copy_of(leaf)):
+            return _Cause("copied", severity, copy.site, *cuts.COPIED)
         hidden = any(map(coverage.has_met, (Gap.COMPILED, Gap.SHARDED, Gap.THREADS)))
         if leaf is None or leaf in self._above or account.fed or (hidden and not leaf.ran):
             return _Cause("untraced", severity, account.site, "made here")
@@ -122,6 +125,12 @@ class Unreached(RuntimeCheck):
             )
         advice = "use the result in the loss; or, if they are not needed, freeze them"
         return _Cause("idle", severity, leaf.ran, "no recorded loss uses what they compute", advice)
+
+    def _copy_of(self, leaf: Leaf) -> Op | None:
+        log = self.evidence.log
+        if self._copies[0] != log.tick:
+            self._copies = log.tick, copies.standing_in(log)
+        return self._copies[1].get(leaf)
 
     def _finding(
         self, cause: _Cause, site: Site, optimizer: OptimizerRecord, accounts: Accounts

@@ -203,12 +203,17 @@ def _explain(
             "run that backward before this update, or redo the forward after it; if that loss is "
             "not meant to train these weights, `.detach()` what it takes from them"
         )
+        if figures.get("leaves_behind"):  # A detach would cut those off.
+            advice = (
+                "if that loss trains what feeds these weights, redo their forward after this "
+                "update; if it trains nothing through them, `.detach()` their result"
+            )
         if saver.site and crash.record:
             forward = saver.site.outside_modules(crash.record.site)
             related[0] = at(forward, "this forward saved the weights", "saved", step)
         related += [call.place.location("", "update") for call in site.calls[1:2]]
-        notes = ["retain_graph=True does not help: it keeps the graph, but not the old weights"]
-    elif write.module and (built := _asks_for_writes(write.module.site)):
+        notes = ["`retain_graph=True` does not help: it keeps the graph, but not the old weights"]
+    elif write.module and (built := places.asks_for_writes(write.module.site.place)):
         kind, label = "module", f"this `{write.module.kind}` writes into its input"
         message = f"`{write.module.kind}` overwrites {subject}, which backward needs"
         advice = f"remove `{built}` here"
@@ -220,7 +225,7 @@ def _explain(
     else:
         kind = "write"
         message = f"{subject} is overwritten after `{operation}` saved it for backward"
-        advice = _out_of_place(site.place, name or "x", write)
+        advice = _out_of_place(site.place, "" if write.via else name, write)
     if guess:
         label = "probably " + label
         notes.insert(
@@ -263,30 +268,22 @@ def _lives_in(crash: Crash, value: object, block: StorageRecord | None) -> bool:
     return block is not None and is_tensor and crash.evidence.log.find(value) is block  # type: ignore[arg-type]
 
 
-def _asks_for_writes(built: Site) -> str:
-    """The argument with which a module was told to write in place, if that line shows one."""
-    call = built.place.node
-    if not isinstance(call, ast.Call):
-        return ""
-    named = [k for k in call.keywords if k.arg in ("inplace", "max_norm")]
-    flags = [a for a in call.args if isinstance(a, ast.Constant) and a.value is True]
-    return syntax.spelled(named[0]) if named else "inplace=True" if flags else ""
-
-
 def _out_of_place(place: Place, name: str, write: Op) -> str:
     statement, call = place.statement, place.node
     if not write.recording:
-        return f"write to a `.clone()` of `{name}`, or move this write after backward"
+        return "write to a `.clone()` of it, or move this write after backward"
     if isinstance(statement, ast.AugAssign) and not isinstance(statement.target, ast.Subscript):
         rewritten = ast.BinOp(statement.target, statement.op, statement.value)
-        return f"write `{name} = {syntax.spelled(rewritten)}`, which makes a new tensor"
+        return f"write `{name} = {ast.unparse(rewritten)}`, which makes a new tensor"
     if isinstance(call, ast.Call) and any(keyword.arg == "inplace" for keyword in call.keywords):
         return "remove `inplace=True` here"
-    if (method := syntax.called(call)).endswith("_"):
+    if (method := syntax.called(call)).endswith("_") and hasattr(Tensor, method[:-1]):
         return (
             f"use the result of `{method[:-1]}`, which makes a new tensor, in place of `{method}`"
         )
-    return (
-        f"put `{name} = {name}.clone()` before this write, or collect the parts in a list and "
-        "`torch.stack` them"
+    copy = "write to a `.clone()` of it"
+    if syntax.is_variable(name):
+        copy = f"put `{name} = {name}.clone()` before this write"
+    return copy + ", or collect the parts in a list and `torch.stack` them" * (
+        write.does == "setitem"
     )

@@ -130,7 +130,7 @@ class SilentWrites(RuntimeCheck):
             advice = "write out of place, or to a `.clone()`, or after backward"
         elif taken.op is saver:
             kind, label = "numpy-input", "this input shares its memory with a NumPy array"
-            advice = "copy the array when it becomes a tensor: `torch.tensor(array)`"
+            advice = "copy the array when it becomes a tensor, as `torch.tensor` does"
             place = places.last_call(born or site, _SHARING) or self._only_sharing_line() or place
         else:
             kind, label = "numpy", "this array shares the tensor's memory, and is then written to"
