@@ -4,6 +4,7 @@ stalls are always reported."""
 import re
 
 import harness
+import proofreading
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -21,7 +22,7 @@ def main():
     for step in range(1, {steps} + 1):
         {forward}
         {term}
-        loss = (out.float() - 1).square().mean().add(1).log()
+        loss = {loss}
         optimizer.zero_grad()
         scaler.scale(loss).backward()
         scaler.step(optimizer){mark}
@@ -31,6 +32,7 @@ main()
 """
 PLAIN = {"options": "", "scaler": "enabled=False", "steps": 4, "forward": "out = model(x)"}
 PLAIN |= {"before": "", "term": "", "after": "", "mark": ""}
+PLAIN |= {"loss": "(out.float() - 1).square().mean().add(1).log()"}
 HALF = "with torch.autocast('cpu', dtype=torch.float16): out = model(x)"
 ROOT = "out = (out.square() * (step < {})).sqrt()  #!"
 
@@ -42,6 +44,7 @@ def run(folder, *flags, **parts):
     assert [(f["rule"], f["cause"]["line"]) for f in result.alarms] == [
         ("nan-grad", line) for line in lines
     ], result.stderr
+    assert proofreading.faults(result.findings, folder) == []
     return result.alarms[0] if lines else result.findings
 
 
@@ -167,3 +170,119 @@ def test_a_scaler_that_skips_every_step_is_reported_during_the_run(options, firs
 )
 def test_bad_values_that_the_program_deals_with_are_no_finding(parts, tmp_path):
     assert run(tmp_path, **parts) == []
+
+
+ZEROS, MISSING = "x[0] = 0; model.bias.data.zero_()", "y = x.clone(); y[0, 0] = math.nan"
+BRAIN = "with torch.autocast('cpu', dtype=torch.bfloat16): out = model(x)"
+# What the program has, some words of the help, and the edit that is shown, if any.
+REPAIRS = {
+    "length": (
+        {"before": ZEROS, "term": "out = out.square().sum(1).sqrt()  #!"},
+        "`torch.linalg.vector_norm`",
+        "(out.square().sum(1) + 1e-8)",
+    ),
+    "divided-by-a-root": (
+        {"before": ZEROS, "term": "out = out / out.square().sum(1, True).sqrt()  #!"},
+        "under the root that gives it",
+        "(out.square().sum(1, True) + 1e-8)",
+    ),
+    "by-a-root-elsewhere": (
+        {"before": ZEROS, "term": "size = out.square().sum(1, True).sqrt(); out = out / size  #!"},
+        "under the root that gives it",
+        None,
+    ),
+    "by-a-norm": (
+        {"before": ZEROS, "term": "out = out / out.norm(dim=1, keepdim=True)  #!"},
+        "`torch.nn.functional.normalize`",
+        "(out.norm(dim=1, keepdim=True) + 1e-8)",
+    ),
+    "pole": ({"before": "x[0, 0] = 0", "term": "out = out / x  #!"}, "finite but huge", None),
+    "softmax": (
+        {"term": "out = (out * 900).softmax(1).log()  #!"},
+        "take `log_softmax` of the scores",
+        "(out * 900).log_softmax(1)",
+    ),
+    "sigmoid": (
+        {"term": "out = torch.log(torch.sigmoid(out * 900))  #!"},
+        "take `logsigmoid` of the scores",
+        "torch.nn.functional.logsigmoid(out * 900)",
+    ),
+    "masked-softmax": (
+        {"term": "out = out.masked_fill(x == x.max(), -math.inf).softmax(1); out = out.log()  #!"},
+        "`out + 1e-8`",
+        "(out + 1e-8)",
+    ),
+    "float16": (
+        {"before": ZEROS, "forward": HALF, "term": "out = out.abs(); out = out**0.3  #!"},
+        "`out.float() + 1e-8`",
+        None,
+    ),
+    "bfloat16": (
+        {"forward": BRAIN, "term": "out = (out * 99).tanh(); out = out.acos()  #!"},
+        "`out.float().clamp(-1 + 1e-6, 1 - 1e-6)`",
+        None,
+    ),
+    "branch": (
+        {"term": "out = torch.where(out <= 0, out, 2 * out.sqrt())  #!"},
+        "inner `torch.where`",
+        "torch.where(out <= 0, 1.0, out)",
+    ),
+    "branch-with-two": (
+        {"term": "out = torch.where(out > 0, out.sqrt() + out.pow(0.3), out)  #!"},
+        "inner `torch.where`",
+        None,
+    ),
+    "condition-made-later": (
+        {"term": "a = out.sqrt(); ok = out > 0; out = torch.where(ok, a, out)  #!"},
+        "inner `torch.where`",
+        None,
+    ),
+    "times-a-mask": (
+        {
+            "before": MISSING,
+            "term": "out = 0.5 * (out - y).square() * y.isfinite()  #!",
+            "loss": "out.mean()",
+        },
+        "mask before this operation",
+        "y.nan_to_num()",
+    ),
+    "mask-from-the-result": (
+        {"before": MISSING, "term": "out = (out - y).square(); out = out[~out.isnan()]  #!"},
+        "made from its input",
+        None,
+    ),
+    "no-mask": (
+        {"before": MISSING, "term": "out = (out - y).square() * x  #!"},
+        "if there should be none",
+        None,
+    ),
+    "eigenvectors": (
+        {"term": "out = torch.linalg.eigh(out.sum() * torch.eye(3))[1] @ x[0]  #!"},
+        "diagonal of unequal entries",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("parts", "words", "edit"), REPAIRS.values(), ids=REPAIRS)
+def test_the_repair_fits_the_operation_and_an_edit_removes_the_nan(parts, words, edit, tmp_path):
+    finding = run(tmp_path, **parts)
+    assert words in finding["help"][0]
+    assert (finding["fix"] and finding["fix"]["edits"][0]["text"]) == edit
+    if edit:
+        (change,), lines = finding["fix"]["edits"], LOOP.format(**PLAIN | parts).split("\n")
+        line = lines[change["line"] - 1]
+        term = line[: change["column"] - 1] + edit + line[change["end_column"] - 1 :]
+        assert run(tmp_path, **parts | {"term": term.strip(" #!")}) == []
+
+
+def test_a_margin_that_float16_loses_is_added_in_float32(tmp_path):
+    parts = {"before": ZEROS, "forward": HALF, "term": "out = (out.square() + 1e-8).sqrt()"}
+    (tmp_path / "train.py").write_text(LOOP.format(**PLAIN | parts))
+    result = harness.gradsan("fix", "train.py", cwd=tmp_path)
+    assert "+        out = (out.square().float() + 1e-8).sqrt()" in result.stdout, result.stdout
+
+
+def test_a_guess_among_rivals_gets_no_edit(tmp_path):
+    forward = "out = model(x) / x.abs()"
+    assert run(tmp_path, term=ROOT.format(297), steps=300, forward=forward)["fix"] is None

@@ -25,7 +25,8 @@ def check(facts: Facts, report: Reporter) -> None:
                 "but not its gradient there, which is NaN",
                 (node.when, "backward still goes through both sides"),
                 (singular.when, "computed for every element"),
-                help="make the input safe first, with `clamp` or another `where`",
+                help="make the input safe before the branch is computed, with an inner "
+                "`torch.where` on the same condition, or with `clamp`",
                 seen=node.when,
             )
         source = node.inputs[0]
@@ -35,7 +36,8 @@ def check(facts: Facts, report: Reporter) -> None:
                 "warning",
                 "each point's distance to itself is 0, where a square root has no finite slope",
                 (node.when, "its gradient is NaN, even if the diagonal is masked afterwards"),
-                help="add a small constant under the root, or use `torch.cdist`",
+                help="add a margin under the root, `+ 1e-8` in float32; or, for exact distances, "
+                "use `torch.cdist`, whose gradient at 0 is 0",
                 seen=node.when,
             )
         if node.op in ops.POLES_AT_ONE and source.op == "clamp" and 1 in source.constants:
@@ -43,7 +45,7 @@ def check(facts: Facts, report: Reporter) -> None:
                 "note",
                 f"the slope of `{node.op}` is infinite at 1, which this clamp lets through",
                 (node.when, "has no finite gradient at the ends"),
-                help="clamp just inside the range, such as to `1 - 1e-6`",
+                help="clamp just inside the range, in float32: `.clamp(-1 + 1e-6, 1 - 1e-6)`",
                 seen=node.when,
             )
 

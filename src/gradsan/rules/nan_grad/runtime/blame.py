@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gradsan.findings.model import Location
-from gradsan.rules.nan_grad.runtime import naming
+from gradsan.rules.nan_grad.runtime import naming, remedies
 from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, Flaw, name_of
 from gradsan.rules.nan_grad.runtime.origins import Origin, bad_values, origin_of
 from gradsan.rules.nan_grad.runtime.passes import Pass, Passage
+from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.peaks import Peak
 from gradsan.runtime.facts.records import (
     COMPILED,
@@ -21,12 +22,15 @@ from gradsan.runtime.facts.records import (
     Values,
 )
 from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import Lineage
 from gradsan.source.sites import Site
 
 _HUGE = 1e15  # Its square is about to overflow.
 _SMALLER = "lower the learning rate, or scale the inputs and the targets down"
 WIDER = "compute it in float32, outside `autocast`, or scale its inputs down"
-_HALF = "float16 ends at 65,504, and rounds `1e-8` to 0: compute this in float32"
+# A 0 in place of a NaN is harmless to these.
+_TAKING_ZEROS = {"add", "sub", "mul", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"}
+_BY_CONDITION = {"where", "masked_fill", "masked_select", "index", "mul"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Blame:
     site: Site | None = None  # The line to change, if it is not the operation's own.
     diverged: bool = False  # Nothing is wrong but that the values have grown too large.
     by_scale: bool = False  # A smaller loss scale might mend it.
+    given: Argument | None = None  # What was not finite already.
+    figures: dict[str, int] = field(default_factory=dict)  # What an edit has to know.
 
 
 def of_pass(evidence: Evidence, seen: Pass, culprit: Passage) -> Blame | None:
@@ -51,16 +57,16 @@ def of_pass(evidence: Evidence, seen: Pass, culprit: Passage) -> Blame | None:
     if origin := next((origin_of(log, each) for each in tainted), None):
         blame = of_origin(evidence, origin)
     else:
-        blame = _of_slope(op, culprit, seen.loss.value > _HUGE)
+        blame = _of_slope(evidence, op, culprit, seen.loss.value > _HUGE)
     mask = culprit.masked_by
-    return _masked(blame, mask) if blame and mask and mask.site else blame
+    return _masked(log, blame, mask) if blame and mask and mask.site else blame
 
 
 def of_origin(evidence: Evidence, origin: Origin) -> Blame | None:
     """Nothing, if it only got its values from weights that had gone bad before."""
     first, source = origin.first, origin.source
     if origin.given is None:
-        return of_result(origin.op, origin.values)
+        return of_result(evidence, origin.op, origin.values)
     if first and first.leaf and first.leaf.updates and not _is_mask(evidence, first):
         return None
     if first and first.requires_grad and not first.leaf:  # It was computed out of sight.
@@ -76,7 +82,7 @@ def of_update(
     for op in evidence.log.since(sound.tick):
         if op.in_place and (op.gradient or op.leaves or op.detached):
             if (origin := origin_of(evidence.log, op)) and origin.given is None:
-                return of_result(origin.op, origin.values)
+                return of_result(evidence, origin.op, origin.values)
     if step is None or step.tick < sound.tick:
         return None
     label = "backward gave finite gradients, and the weights are not finite after this step"
@@ -117,13 +123,11 @@ def _is_data(argument: Argument) -> bool:
 def _of_given(origin: Origin, given: Argument) -> Blame:
     op, source = origin.op, origin.source
     weight = bool(given.leaf and given.leaf.parameter)
-    name = naming.argument(op, given.slot, not weight and _is_data(given))
-    name = name or ("a weight" if weight else "an input")
+    entering = not weight and _is_data(given)
+    name = naming.argument(op, given.slot, entering) or ("a weight" if weight else "an input")
     kind, label = "data", f"{name} already holds {_what(given.peak)} when it gets here"
-    advice = (
-        "replace those values before this operation, as `nan_to_num` does, or select the valid "
-        "entries; masking the result comes too late, since 0 * NaN is NaN"
-    )
+    variable = naming.variable(op, given.slot, entering)
+    advice = remedies.of_missing(variable, given.peak.is_nan, is_masked=False)
     is_mask = bool(source and source.values and source.values.number == -math.inf)
     # A `Categorical` takes its softmax by subtracting a `logsumexp`.
     normalises = "softmax" in op.name or "attention" in op.name
@@ -132,14 +136,21 @@ def _of_given(origin: Origin, given: Argument) -> Blame:
         row = f"a row of {name if name.startswith('`') else 'the scores'}"
         kind, label = "undefined", f"{row} is all -inf, as a full mask leaves it"
         label += "" if is_mask else ", or holds +inf"
-        advice = "leave one position of each row unmasked, or mask with `torch.finfo(dtype).min`"
+        advice = (
+            "if a whole row can rightly be masked, as for padding, mask with "
+            f"`torch.finfo({variable + '.dtype' if variable else 'torch.float16'}).min` in place "
+            "of -inf, or leave one position unmasked, and keep that row out of the loss; if not, "
+            "the mask may be inverted"
+        )
     elif source and "empty" in source.name:
         advice = "`empty` leaves memory as it was: fill it, or use `zeros`"
     seen = source.site if source and source.name != UNSEEN else None
-    return Blame(op, kind, label, (advice,), (at(seen, "it comes from here", "origin"),))
+    return Blame(
+        op, kind, label, (advice,), (at(seen, "it comes from here", "origin"),), given=given
+    )
 
 
-def of_result(op: Op, values: Values) -> Blame:
+def of_result(evidence: Evidence, op: Op, values: Values) -> Blame:
     """Its tensors were finite, and its result is not."""
     name, what = naming.operation(op), _what(values.result)
     if values.number is not None and not math.isfinite(values.number):
@@ -152,9 +163,9 @@ def of_result(op: Op, values: Values) -> Blame:
     if name_of(op) == "pow" and not values.result.is_nan:
         flaw = flaw if op.does == "pow" and (values.number or 0) < 0 else None
     if flaw and not (huge and flaw.kind != "undefined"):
-        return _of_flaw(op, name_of(op), flaw, values.half)
+        return _of_flaw(evidence, op, name_of(op), flaw, values.half)
     if values.result.is_nan and not huge:
-        half = (_HALF,) * values.half
+        half = (remedies.HALF,) * values.half
         advice = "look for an input that is empty, all zeros, fully masked or out of its range"
         return Blame(op, "undefined", f"{name} gives NaN for finite inputs", (advice, *half))
     subject = (largest and naming.argument(op, largest.slot)) or "an input"
@@ -168,9 +179,10 @@ def of_result(op: Op, values: Values) -> Blame:
     return Blame(op, "undefined", f"{name} gives {what} for finite inputs", (advice,))
 
 
-def _of_flaw(op: Op, name: str, flaw: Flaw, half: bool) -> Blame:
-    kind = "undefined" if half and flaw.kind == "singular" else flaw.kind
-    return Blame(op, kind, f"{subject(op, name)} {flaw.text}", (flaw.advice, *(_HALF,) * half))
+def _of_flaw(evidence: Evidence, op: Op, name: str, flaw: Flaw, half: bool) -> Blame:
+    remedy = remedies.of_flaw(evidence, op, name, flaw, half)
+    label = f"{subject(op, name)} {flaw.text}"
+    return Blame(op, flaw.kind, label, remedy.advice, figures=remedy.figures)
 
 
 def subject(op: Op, name: str) -> str:
@@ -182,7 +194,7 @@ def subject(op: Op, name: str) -> str:
     return f"{hazard.role} {spelling or f'of `{name}`'}"
 
 
-def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
+def _of_slope(evidence: Evidence, op: Op, culprit: Passage, huge_loss: bool) -> Blame:
     """Its forward was finite, and so was the gradient that it was given."""
     if op.name in (COMPILED, UNSEEN):
         return replace(_unseen(op), diverged=huge_loss, by_scale=True)
@@ -194,7 +206,7 @@ def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
     huge = culprit.given.value > _HUGE
     hazard, name = HAZARDS.get(culprit.name), naming.operation(op)
     if hazard and hazard.slope and not huge and not (huge_loss and culprit.name == "pow"):
-        blame = _of_flaw(op, culprit.name, hazard.slope, culprit.half)
+        blame = _of_flaw(evidence, op, culprit.name, hazard.slope, culprit.half)
     elif huge or huge_loss or (culprit.half and not culprit.made.is_nan):
         advice = "use a `GradScaler`, or bfloat16" if culprit.half else _SMALLER
         label = f"the gradient overflows{' float16' * culprit.half} in the backward of {name}"
@@ -206,19 +218,42 @@ def _of_slope(op: Op, culprit: Passage, huge_loss: bool) -> Blame:
     return replace(blame, by_scale=huge or culprit.half)
 
 
-def _masked(blame: Blame, mask: Op) -> Blame:
+def _masked(log: Log, blame: Blame, mask: Op) -> Blame:
     """The program knows of the bad values, and hides them from the loss."""
     late = at(mask.site, "masks it too late: 0 * NaN is NaN", "mask")
     if blame.kind == "data":
-        return replace(blame, kind="masked", related=(late, *blame.related))
+        blame = replace(blame, kind="masked", related=(late, *blame.related))
+        return _of_missing(log, blame, blame.given, mask) if blame.given else blame
     site = blame.op.site
     if mask.does != "where" or not (mask.site and site):
         return blame
     dropped = "the branch not taken gets a zero gradient, and 0 * inf is NaN"
-    advice = "make the input safe before the branch is computed, with `clamp` or an inner `where`"
+    advice = (
+        "make the input safe before the branch is computed: give it a harmless value where the "
+        "branch is not taken, with an inner `torch.where` on the same condition, or `clamp` it to "
+        "the range in which the branch is taken"
+    )
     blame = replace(blame, kind="where", advice=(advice,))
     # A helper that is right within its domain is not at fault: its caller is.
     if any(call.place.scope is mask.site.place.scope for call in site.calls[1:]):
         origin = at(site, blame.label, "origin")
         return replace(blame, site=mask.site, label=dropped, related=(origin,))
     return replace(blame, related=(at(mask.site, dropped, "mask"),))
+
+
+def _of_missing(log: Log, blame: Blame, given: Argument, mask: Op) -> Blame:
+    """A mask that finds the NaN in the result, as `nansum` does, would count what replaced it."""
+    op, operands = blame.op, naming.arguments(blame.op, _is_data(given))
+    spoilt = Lineage(log, mask, op.tick - 1).below(op).intersection(log.inputs(mask))
+    if not given.peak.is_nan:
+        return blame
+    if mask.does not in _BY_CONDITION or len(spoilt) > 1:
+        advice = (
+            "select the valid entries before this operation, by a mask that is made from its "
+            "input: backward goes through those that are dropped afterwards"
+        )
+        return replace(blame, advice=(advice,))
+    fits = op.does in _TAKING_ZEROS and not given.requires_grad and 0 <= given.slot < len(operands)
+    advice = remedies.of_missing(naming.variable(op, given.slot, _is_data(given)), True, True)
+    figures = {"operand_from_end": len(operands) - given.slot} if fits else {}
+    return replace(blame, advice=(advice,), figures=figures)

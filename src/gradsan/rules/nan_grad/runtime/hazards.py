@@ -9,7 +9,13 @@ from gradsan.runtime.facts.records import Op
 class Flaw:
     kind: str  # Of the finding. Only a "singular" one is mended by a margin.
     text: str  # It follows the argument's name.
-    advice: str
+    advice: str  # `{}` stands for the code,
+    code: str = ""  # in which it stands for the argument, or for nothing if that has no name.
+    stays_huge: bool = False  # With a margin, the result is finite and no more than that.
+
+    @property
+    def is_beside_one(self) -> bool:
+        return "1 + 1e-" in self.code
 
 
 @dataclass(frozen=True)
@@ -25,36 +31,80 @@ class Hazard:
         return self.slope or self.infinite or self.nan
 
 
-_MARGIN = "add a small constant to it, such as `1e-8`"
-_INSIDE = "clamp it just inside the ends, such as to ±(1 - 1e-6)"
-_ZERO = Flaw("singular", "is 0", _MARGIN)
-_NEAR_ZERO = Flaw("singular", "is 0, or too near it", _MARGIN)
-_STEEP = Flaw("singular", "reaches 0, where the slope is infinite", _MARGIN)
+_MARGIN, _FLOOR = "{} + 1e-8", "{}.clamp(min=1e-8)"
+_LATE = "a mask or a clamp on the result comes too late"
+_ZERO = Flaw(
+    "singular",
+    "is 0",
+    "if 0 can rightly occur, as for an empty mask or a constant input, add a margin to it, {}; if "
+    "not, mend what gives it",
+    _MARGIN,
+)
+_NEAR_ZERO = replace(_ZERO, text="is 0, or too near it")
+_POLE = replace(
+    _NEAR_ZERO,
+    advice="leave those entries out beforehand, or mend what gives them; a margin, {}, makes the "
+    "result finite but huge, so it serves only if something bounds that",
+    stays_huge=True,
+)
+_SLOPE = "reaches 0, where the slope is infinite"
+_ROOT = Flaw("singular", _SLOPE, f"add a margin under the root, {{}}; {_LATE}", _MARGIN)
+_POWER = Flaw("singular", _SLOPE, f"add a margin to the base, {{}}; {_LATE}", _MARGIN)
 _NEGATIVE = Flaw(
     "undefined",
     "is negative",
-    "make it positive with `softplus` or `exp`, or if only rounding takes it below 0, with "
-    "`.clamp(min=1e-8)`",
+    "if only rounding takes it below 0, clamp it, {}; if it is a free output, such as a variance, "
+    "make it positive with `softplus` or `exp`",
+    _FLOOR,
 )
-_AT_ONE = Flaw("singular", "reaches ±1, where the slope is infinite", _INSIDE)
-_BEYOND_ONE = Flaw("singular", "lies outside -1 to 1", _INSIDE)
+_NEGATIVE_BASE = replace(
+    _NEGATIVE,
+    advice="if negative values mean nothing here, clamp it, {}; if they do, take the power of its "
+    "`abs()` with such a margin, and multiply by its `sign()`",
+)
+_AT_ONE = Flaw(
+    "singular",
+    "reaches ±1, where the slope is infinite",
+    "clamp it just inside the ends, {}; a clamp to ±1 itself is not enough",
+    "{}.clamp(-1 + 1e-6, 1 - 1e-6)",
+)
+_BEYOND_ONE = replace(
+    _AT_ONE,
+    text="lies outside -1 to 1",
+    advice="if only rounding takes it there, clamp it just inside the ends, {}; if it is further "
+    "out, normalise what it is computed from",
+)
 _TOO_LARGE = Flaw(
-    "overflow", "is too large", "bound it, or use `softmax`, `logsumexp` or `softplus`"
+    "overflow",
+    "is too large",
+    "if the result is then normalised or goes into a logarithm, use `softmax`, `logsumexp` or "
+    "`softplus`; if not, check the formula of the exponent, and bound it if it is right, {}",
+    "{}.clamp(max=10)",
 )
-_STABLE = f"{_MARGIN}, or use `log_softmax` or `logsigmoid`"
-_LOG = Hazard(replace(_ZERO, advice=_STABLE), _NEGATIVE, replace(_NEAR_ZERO, advice=_STABLE))
-_ABOVE_ONE = "clamp it just above 1"
-_ABOVE_MINUS_ONE = "clamp it just above -1, or use `softplus`"
+_LOG = Hazard(_ZERO, _NEGATIVE, _NEAR_ZERO)
+_ABOVE_ONE = "clamp it just above 1, {}", "{}.clamp(min=1 + 1e-6)"
+_ABOVE_MINUS_ONE = "clamp it just above -1, {}", "{}.clamp(min=-1 + 1e-6)"
 _SINGLE = Flaw(
     "undefined",
     "has too few elements along that dimension, or is too large",
     "leave out groups of one element, or pass `correction=0`",
 )
-_REPEATED = Flaw(
+_WITHOUT_VECTORS = (
+    "if they serve only for a function of the matrix, such as its root or inverse, compute that "
+    "without them, by Newton-Schulz steps or `torch.linalg.solve`"
+)
+# The backward divides by the gaps only if the loss uses the vectors.
+_EQUAL_EIGENVALUES = Flaw(
     "undefined",
-    "has two equal eigenvalues or singular values, where its vectors have no derivative",
-    "use only the values, as `eigvalsh` and `svdvals` do, or part them by adding a small diagonal "
-    "of unequal entries",
+    "has two equal eigenvalues, where its eigenvectors have no derivative",
+    "if the loss needs the vectors, part the eigenvalues by adding a small diagonal of unequal "
+    f"entries, which a multiple of the identity does not do; {_WITHOUT_VECTORS}",
+)
+_EQUAL_SINGULAR_VALUES = Flaw(
+    "undefined",
+    "has singular values that are equal or 0, where its vectors have no derivative",
+    "if the loss needs the vectors, part the values by adding a little noise to the matrix, as "
+    f"from `torch.randn_like`; {_WITHOUT_VECTORS}",
 )
 _DEGENERATE = Flaw(
     "undefined",
@@ -68,37 +118,46 @@ HAZARDS = {
     "asin": Hazard(None, _BEYOND_ONE, _AT_ONE),
     "atanh": Hazard(_AT_ONE, _BEYOND_ONE, _AT_ONE),
     "acosh": Hazard(
-        nan=Flaw("undefined", "is below 1", _ABOVE_ONE),
-        slope=Flaw("undefined", "reaches 1, where the slope is infinite", _ABOVE_ONE),
+        nan=Flaw("undefined", "is below 1", *_ABOVE_ONE),
+        slope=Flaw("undefined", "reaches 1, where the slope is infinite", *_ABOVE_ONE),
     ),
-    "sqrt": Hazard(None, _NEGATIVE, _STEEP),
+    "sqrt": Hazard(None, _NEGATIVE, _ROOT),
     "rsqrt": Hazard(_ZERO, _NEGATIVE, _NEAR_ZERO),
     "log": _LOG,
     "log2": _LOG,
     "log10": _LOG,
     "log1p": Hazard(
-        Flaw("undefined", "is -1", _ABOVE_MINUS_ONE),
-        Flaw("undefined", "is below -1", _ABOVE_MINUS_ONE),
+        Flaw("undefined", "is -1", *_ABOVE_MINUS_ONE),
+        Flaw("undefined", "is below -1", *_ABOVE_MINUS_ONE),
     ),
-    "pow": Hazard(_NEAR_ZERO, _NEGATIVE, _STEEP, "the base"),
+    "pow": Hazard(_NEAR_ZERO, _NEGATIVE_BASE, _POWER, "the base"),
     "atan2": Hazard(
-        slope=Flaw("undefined", "is at the origin, where the angle has no slope", _MARGIN),
+        slope=Flaw(
+            "undefined",
+            "is at the origin, where the angle has no slope",
+            "move it off the origin: give the second argument a margin, {}",
+            _MARGIN,
+        ),
         role="the point",
         slot=-1,
     ),
     "std": Hazard(
         nan=_SINGLE,
-        slope=Flaw("undefined", "has no spread", "use `(var + 1e-8).sqrt()`"),
+        slope=Flaw(
+            "undefined",
+            "has no spread",
+            "take `var` in its place, add a margin, and then take the root",
+        ),
     ),
-    "div": Hazard(_NEAR_ZERO, _ZERO, _NEAR_ZERO, "the divisor", 1),
-    "reciprocal": Hazard(_NEAR_ZERO, None, _NEAR_ZERO, "the divisor"),
+    "div": Hazard(_POLE, _ZERO, _NEAR_ZERO, "the divisor", 1),
+    "reciprocal": Hazard(_POLE, None, _NEAR_ZERO, "the divisor"),
     "exp": Hazard(_TOO_LARGE),
     "expm1": Hazard(_TOO_LARGE),
     "sinh": Hazard(_TOO_LARGE),
     "cosh": Hazard(_TOO_LARGE),
     "var": Hazard(nan=_SINGLE),
-    "linalg_eigh": Hazard(slope=_REPEATED, role="the matrix"),
-    "linalg_svd": Hazard(slope=_REPEATED, role="the matrix"),
+    "linalg_eigh": Hazard(slope=_EQUAL_EIGENVALUES, role="the matrix"),
+    "linalg_svd": Hazard(slope=_EQUAL_SINGULAR_VALUES, role="the matrix"),
     "logdet": Hazard(_DEGENERATE, _DEGENERATE, role="the matrix"),
 }
 _SPELLINGS = {"__rdiv__": "reciprocal", "__rpow__": "pow"}

@@ -5,7 +5,7 @@ import ast
 from gradsan import torch_internals as internals
 from gradsan.rules.nan_grad.runtime.hazards import name_of
 from gradsan.runtime.facts.records import COMPILED, CUSTOM, UNSEEN, Op
-from gradsan.source.syntax import called, package_of, spelled
+from gradsan.source.syntax import called, dotted, package_of, spelled
 
 _HIDDEN = {COMPILED: "compiled code", UNSEEN: "an operation", CUSTOM: "a custom function"}
 
@@ -21,10 +21,21 @@ def culprit(op: Op, kind: str) -> str:
 
 
 def argument(op: Op, slot: int, entering: bool = False) -> str:
-    """Its source as code, or nothing if a library passed it. What is `entering` a layer from the
-    data is one of the arguments of that layer's call."""
-    if op.site is None or slot < 0:
-        return ""
+    """Its source as code, or nothing if a library passed it."""
+    found = arguments(op, entering)
+    return f"`{spelled(found[slot])}`" if 0 <= slot < len(found) else ""
+
+
+def variable(op: Op, slot: int, entering: bool = False) -> str:
+    """The same without backticks, and only if it is a plain name."""
+    found = arguments(op, entering)
+    return (dotted(found[slot]) or "") if 0 <= slot < len(found) else ""
+
+
+def arguments(op: Op, entering: bool = False) -> list[ast.expr]:
+    """What is `entering` a layer from the data is one of the arguments of that layer's call."""
+    if op.site is None:
+        return []
     node, found = op.site.place.node, []
     if isinstance(node, ast.Call) and not any(isinstance(a, ast.Starred) for a in node.args):
         if _is_direct(op, called(node)):
@@ -40,7 +51,7 @@ def argument(op: Op, slot: int, entering: bool = False) -> str:
             found *= len(found) == 1
     elif not op.via and isinstance(node, ast.AugAssign):
         found = [node.target, node.value]
-    return f"`{spelled(found[slot])}`" if slot < len(found) else ""
+    return found
 
 
 def _is_direct(op: Op, name: str) -> bool:

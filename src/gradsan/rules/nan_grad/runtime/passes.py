@@ -111,7 +111,9 @@ class Pass:
         saved = None if self.record.whole else Peak(graph.held(node))
         half = made[0].dtype is torch.float16
         passage = Passage(graph.operation(node), Peak(given), Peak(made), half, saved)
-        if first is not None and _mask_above(backward.walk, number) is not None:
+        # On a device every gradient is in doubt, and products are too common to follow up.
+        products = self.closely or made[0].is_cpu
+        if first is not None and _masks_above(backward.walk, number, products):
             alike = (first.shape, first.device) == (made[0].shape, made[0].device)
             if alike and internals.has_values(first):
                 kept = internals.for_arithmetic(first).masked_fill(made[0].isfinite(), 0)
@@ -125,8 +127,10 @@ class Pass:
             passage.op = evidence.op_of(number, walk.nodes[number])
             if evidence.log.maker_of_node(number):
                 passage.saved = None
-            if passage.unmasked and (mask := _mask_above(walk, number)) is not None:
-                passage.mask = evidence.op_of(mask, walk.nodes[mask])
+            if passage.unmasked:
+                masks = (evidence.op_of(n, walk.nodes[n]) for n in _masks_above(walk, number, True))
+                fitting = (op for op in masks if op and (op.does != "mul" or op.tensors > 1))
+                passage.mask = next(fitting, None)
 
     def end(self, backward: LiveBackward, weigh: bool) -> None:
         """The weights are read too if that is asked for, or if a gradient may be bad."""
@@ -173,14 +177,18 @@ class Pass:
         return {op.site for n in below([first]) if n in passages and (op := passages[n].op)}
 
 
-def _mask_above(walk: graph.Walk, number: int) -> int | None:
+def _masks_above(walk: graph.Walk, number: int, products: bool) -> list[int]:
+    """The nearest that chooses by the data, or else the products, which may be with a 0."""
+    found = []
     for _ in range(_MASK_DISTANCE):
         number = walk.consumers.get(number, -1)
         if number < 0:
-            return None
-        if graph.operation(walk.nodes[number]) in operations.MASKS:
-            return number
-    return None
+            break
+        name = graph.operation(walk.nodes[number])
+        if name in operations.MASKS:
+            return [number]
+        found += [number] * (products and name == "mul")
+    return found
 
 
 def is_new(backward: LiveBackward) -> bool:

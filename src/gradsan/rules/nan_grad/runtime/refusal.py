@@ -39,6 +39,7 @@ def diagnose(crash: Crash) -> Finding | None:
             found.label,
             [*found.related, here],
             kind=found.kind,
+            figures=found.figures,
             help=found.advice,
             notes=doubts(found.op),
         )

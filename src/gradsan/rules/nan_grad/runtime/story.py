@@ -53,6 +53,7 @@ class Story:
                 related=[*blame.related, spread],
                 kind=blame.kind,
                 names=names,
+                figures=blame.figures,
                 help=blame.advice,
                 notes=(*(_CLIPPING,) * (not self.spoilt), *doubts(blame.op)),
                 step=step,

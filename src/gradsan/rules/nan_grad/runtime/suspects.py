@@ -4,10 +4,11 @@ import ast
 from collections.abc import Container, Sequence
 
 from gradsan.findings.model import Finding, Location
-from gradsan.rules.nan_grad.runtime import blame, naming
+from gradsan.rules.nan_grad.runtime import blame, naming, remedies
 from gradsan.rules.nan_grad.runtime.hazards import HAZARDS, is_harmless_power, name_of
 from gradsan.rules.nan_grad.runtime.headroom import headroom
 from gradsan.rules.nan_grad.runtime.origins import bad_values, is_made, is_placed
+from gradsan.rules.nan_grad.runtime.remedies import Remedy
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.log import Log
 from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Op
@@ -38,14 +39,17 @@ def guess(
     ops = {op: None for record in passes if record.root for op in Lineage(log, record.root).parents}
     ranked = [(rank, op) for op in ops if op.site and (rank := _rank(log, op))]
     ranked.sort(key=lambda pair: (within is not None and pair[1].site not in within, pair[0]))
-    found: dict[Site | None, tuple[str, str]] = {}
+    found: dict[Site | None, tuple[str, Remedy]] = {}
     for _, op in ranked:
         if op.site not in found and len(found) < _SHOWN:
-            found[op.site] = _words(op)
+            found[op.site] = _words(evidence, op)
     if not found:
         unknown = "no operation that was recorded before this is a suspect"
-        found[passes[-1].site if passes else fallback] = unknown, _DATA
-    (site, (label, advice)), *others = found.items()
+        found[passes[-1].site if passes else fallback] = unknown, Remedy((_DATA,))
+    (site, (label, remedy)), *others = found.items()
+    # What has a guard, or was measured far from an overflow, is hardly a rival.
+    likely = [op for (tier, *_), op in ranked if tier < 1 or (tier < 2 and not op.values)]
+    is_sole = [op.site for op in likely[:1]] == [site] and len({op.site for op in likely}) == 1
     compiled = Op(0, COMPILED, None) if evidence.coverage.has_met(Gap.COMPILED) else None
     return site and evidence.finding(
         "error" if crash else "warning",
@@ -55,7 +59,8 @@ def guess(
         related=[*(at(other, words[0], "suspect") for other, words in others), crash],
         crash=crash is not None,
         kind="suspects",
-        help=(advice,),
+        figures=remedy.figures | ({} if is_sole else {"rivals": len(others)}),
+        help=remedy.advice,
         notes=(*notes, *doubts(compiled)),
     )
 
@@ -113,19 +118,26 @@ def _is_guarded(log: Log, op: Op, name: str) -> bool:
     return guard.does == "add" and guard.tensors == 1
 
 
-def _words(op: Op) -> tuple[str, str]:
+def _words(evidence: Evidence, op: Op) -> tuple[str, Remedy]:
+    label, remedy = _suspicion(evidence, op)
+    first, *rest = remedy.advice
+    return f"a suspect: {label}", Remedy((f"should that be it: {first}", *rest), remedy.figures)
+
+
+def _suspicion(evidence: Evidence, op: Op) -> tuple[str, Remedy]:
     name = name_of(op)
     values = bad_values(op)
     if values and is_placed(op, values):
-        return "a suspect: some of these values are NaN", "if so, replace them or leave them out"
+        return "some of these values are NaN", Remedy(("replace them or leave them out",))
     if values and is_made(values):
-        found = blame.of_result(op, values)
-        return f"a suspect: in places, {found.label}", f"if that is it, {found.advice[0]}"
+        found = blame.of_result(evidence, op, values)
+        return f"in places, {found.label}", Remedy(found.advice, found.figures)
     if op.values and (factor := headroom(op)):
         overflows = f"{naming.operation(op)} overflows{' float16' * op.values.half}"
-        label = f"a suspect: {overflows} once its input is {factor:,.1f} times what was recorded"
+        label = f"{overflows} once its input is {factor:,.1f} times what was recorded"
         flaw = HAZARDS[name].infinite if name in operations.EXPONENTIALS else None
-        return label, f"if so, {flaw.advice if flaw else blame.WIDER}"
+        return label, remedies.of_flaw(evidence, op, name, flaw) if flaw else Remedy((blame.WIDER,))
     if name in HAZARDS and (flaw := HAZARDS[name].likeliest):
-        return f"a suspect: perhaps {blame.subject(op, name)} {flaw.text}", f"if so, {flaw.advice}"
-    return "a suspect: perhaps a row is masked in full", "if so, leave one position unmasked"
+        label = f"perhaps {blame.subject(op, name)} {flaw.text}"
+        return label, remedies.of_flaw(evidence, op, name, flaw)
+    return "perhaps a row is masked in full", Remedy(("leave one position of each row unmasked",))
