@@ -162,3 +162,12 @@ def test_bad_input(why, arguments, said):
     result = why(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert said in result.stderr and "this runs" not in result.stderr
+
+
+@pytest.mark.slow
+def test_a_rate_of_zero_is_put_at_the_write(why):
+    source = SCRIPT.format(forward="optimizer.param_groups[1]['lr'] = 0", every=1)
+    groups = "[{'params': body.parameters()}, {'params': head.parameters()}]"
+    source = source.replace("[*body.parameters(), *head.parameters()]", groups)
+    result = why("head.weight", "train.py", source=source)
+    assert re.search(r"> train.py:10 .*\n.*its learning rate is 0", result.stdout), result.stdout

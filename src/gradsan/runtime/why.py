@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from gradsan.findings.model import Answer, Finding, Location
-from gradsan.runtime.facts.accounts import ParameterAccount
+from gradsan.runtime.facts.accounts import Obstacle, ParameterAccount
 from gradsan.runtime.facts.coverage import Gap
 from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.paths import Loss, Paths
-from gradsan.runtime.queries import cuts
-from gradsan.runtime.queries.evidence import at
+from gradsan.runtime.queries import cuts, rates
+from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Cut
 from gradsan.runtime.queries.statements import statement
 from gradsan.runtime.queries.terms import Reach
@@ -56,12 +56,11 @@ def answers(
 ) -> tuple[Answer, ...]:
     """Parameters for which all would be said alike share an answer."""
     routes = [_Routes(loss) for loss in reversed(paths.losses.values())]
-    compiled = paths.evidence.coverage.has_met(Gap.COMPILED)
     found: dict[object, Answer] = {}
     for account in accounts:
         findings = about(account.leaf) if account.leaf else []
         finding = next((finding for finding in findings if finding.kind != "untraced"), None)
-        answer = _answer(account, routes, finding, compiled)
+        answer = _answer(paths.evidence, account, routes, finding)
         hops = tuple((hop.path, hop.cell, hop.line, hop.role) for hop in answer.path)
         first = found.setdefault(key := (account.state, answer.text, hops), answer)
         if first is not answer:
@@ -70,7 +69,7 @@ def answers(
 
 
 def _answer(
-    account: ParameterAccount, routes: list[_Routes], finding: Finding | None, compiled: bool
+    evidence: Evidence, account: ParameterAccount, routes: list[_Routes], finding: Finding | None
 ) -> Answer:
     leaf, parameters = account.leaf, (statement(account),)
     route = max(routes, key=lambda each: _fit(each, account), default=None)
@@ -99,10 +98,10 @@ def _answer(
         return Answer(parameters, finding.message, _ending(path, place), finding.help)
     if account.state == "trained":
         return Answer(parameters, _of_trained(account, route), (*path,))
-    if compiled and account.state in _STARVED and not way:
+    if evidence.coverage.has_met(Gap.COMPILED) and account.state in _STARVED and not way:
         text = "compiled code hides the path to it; `gradsan why` runs without the compiler"
         return Answer(parameters, text, (*path,))
-    text, place = _without_cause(account, bool(way), in_graph, bool(routes))
+    text, place = _without_cause(evidence, account, bool(way), in_graph, bool(routes))
     return Answer(parameters, text, _ending(path, place))
 
 
@@ -156,13 +155,16 @@ def _with_cut(term: Reach, route: _Routes, account: ParameterAccount) -> str:
 
 
 def _without_cause(
-    account: ParameterAccount, above: bool, in_graph: bool, recorded: bool
+    evidence: Evidence, account: ParameterAccount, above: bool, in_graph: bool, recorded: bool
 ) -> tuple[str, Location | None]:
     """The text, and the place to look at."""
     reason, optimizer = statement(account).reason, account.optimizer
     if account.state == "not-updated":
         site = optimizer.site if optimizer else account.site
-        return f"a gradient reaches it, but {reason}", at(site, reason, "break")
+        stopped = optimizer and account.evidence.obstacle is Obstacle.ZERO_RATE
+        place = rates.zeroed_at(evidence, optimizer) if optimizer and stopped else None
+        where = place.location(reason, "break") if place else at(site, reason, "break")
+        return f"a gradient reaches it, but {reason}", where
     if account.state not in _STARVED:
         return reason, None
     if in_graph:

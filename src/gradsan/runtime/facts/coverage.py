@@ -22,7 +22,12 @@ class Gap(Enum):
 
     # A loop repeats itself, so the recorded steps stand for these. A claim says that they do.
     ASLEEP = "the steps that were slept through", _NOTHING, False
-    UNTRACED = "new lines in busy Python code, too dear to trace before Python 3.12", _NOTHING, True
+    UNTRACED = (
+        "lines that first ran late, within busy Python code (on Python 3.11, looking out for them "
+        "would slow the program; from 3.12 on they are seen)",
+        _NOTHING,
+        True,
+    )
     COMPILED = "the inside of compiled code", _NOTHING, True
     COMPILED_BACKWARD = "the backward passes within compiled code", _ALL, False
     SHARDED = "the gradients of sharded parameters", ~Sight.GRAPHS, True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +10,7 @@ from gradsan.runtime.check import Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.accounts import PATIENCE, Obstacle, ParameterAccount
 from gradsan.runtime.facts.events import Looked
 from gradsan.runtime.facts.records import OptimizerRecord
-from gradsan.runtime.queries import outcomes
+from gradsan.runtime.queries import outcomes, rates
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.outcomes import Accounts
 from gradsan.source.sites import Place
@@ -55,24 +54,10 @@ class ZeroRates(RuntimeCheck):
             unstepped = optimizer.scheduler and not optimizer.scheduled
             whole = not any(account.state == "trained" for account in held)
             if whole and long and (unstepped or outcomes.nothing_trains(self.evidence)):
-                place = self._cause(optimizer)
+                place = rates.zeroed_at(self.evidence, optimizer)
                 if place and self.confirmed(optimizer, 1):
                     describe = partial(self._finding, optimizer, place)
                     yield outcomes.suspicion(still, stopped, describe)
-
-    def _cause(self, optimizer: OptimizerRecord) -> Place | None:
-        """The scheduler, or else a line that sets a group's rate, or else the optimizer."""
-        if optimizer.scheduler:
-            return optimizer.scheduler.place
-        stores = (
-            Place(text, node, node.lineno)
-            for text in self.evidence.sites.texts.known()
-            for node in text.parents
-            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-            if getattr(node.slice, "value", None) == "lr"
-        )
-        ran = (place for place in stores if self.evidence.lines.has_run(place))
-        return next(ran, optimizer.site.place if optimizer.site else None)
 
     def _finding(self, optimizer: OptimizerRecord, place: Place, accounts: Accounts) -> Finding:
         first, names = accounts[0], outcomes.named(self.evidence, accounts)
@@ -80,10 +65,11 @@ class ZeroRates(RuntimeCheck):
         if first.trained_until:  # A falling rate may stop the weights before it is 0.
             effect = f"by now, and no step has changed {names} since step {first.since:,}"
         label, advice = "gives the rate", "give the optimizer a rate above 0"
-        if optimizer.scheduler and not optimizer.scheduled:
+        by_scheduler = optimizer.scheduler and place is optimizer.scheduler.place
+        if by_scheduler and not optimizer.scheduled:
             label = "starts the rate at 0, and was not seen to step"
             advice = "call the scheduler's `step()` after the optimizer's"
-        elif optimizer.scheduler:
+        elif by_scheduler:
             label = "holds the rate at 0"
             advice = "check the schedule's length against how often its `step()` is called"
         return self.evidence.finding(
