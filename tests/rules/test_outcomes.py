@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 
 import harness
+import proofreading
 import pytest
 from judging import cases
 
@@ -46,6 +47,7 @@ def test_the_account_and_the_verdict(case, name, tmp_path, request):
     else:
         found = result.findings if case.labels.get("no_notes") else result.alarms
         assert (result.returncode, found) == (0, []), result.stderr
+    assert proofreading.faults(result.findings, tmp_path) == []
     if result.report["ranks"]:  # The witness sees one process. Ranks have tests of their own.
         return
     shutil.copy(harness.ROOT / "tests" / "witness.py", tmp_path)

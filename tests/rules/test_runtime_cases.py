@@ -3,6 +3,7 @@
 import zlib
 
 import harness
+import proofreading
 import pytest
 from harness import FURTHER
 from judging import both_ways, cases
@@ -42,6 +43,7 @@ def test_bug_is_traced_to_its_line(case, tmp_path):
     last_traceback = result.stderr.rpartition("Traceback (most recent call last)")[2]
     assert harness.ROOT.joinpath("src").as_posix() not in last_traceback
     assert case.is_explained_by(result) != ("missed" in case.labels), result.stderr
+    assert proofreading.faults(result.findings, tmp_path) == []
     # No warm-up is shorter than that many steps, so a shorter run would only be repeated.
     if case.folder.is_relative_to(harness.CASES) and result.report["steps"] >= WINDOW_STEPS:
         result = harness.watched(tmp_path, env=SHORTEST_WAKING)
@@ -67,6 +69,7 @@ def test_correct_program_is_quiet_and_unchanged(case, tmp_path):
     assert (plain.returncode, watched.returncode) == (0, 0), plain.stderr + watched.stderr
     assert watched.stdout == plain.stdout
     assert bool(watched.alarms) == ("accused" in case.labels), watched.stderr
+    assert proofreading.faults(watched.findings, tmp_path) == []
 
 
 @pytest.mark.slow

@@ -2,7 +2,9 @@
 
 import ast
 import tomllib
+from dataclasses import asdict
 
+import proofreading
 import pytest
 from harness import CASES, FURTHER
 
@@ -29,6 +31,13 @@ def test_a_correct_program_is_not_accused(path):
     report = check_source(read(path), Settings())
     assert alarms(report.findings) == []
     assert report.unobserved == ()
+    assert proofreading.faults(map(asdict, report.findings), path.parent) == []
+
+
+@pytest.mark.parametrize("path", programs("bug.py", roots=(CASES, FURTHER)))
+def test_the_help_can_be_pasted(path):
+    findings = check_source(read(path), Settings()).findings
+    assert proofreading.faults(map(asdict, findings), path.parent) == []
 
 
 @pytest.mark.parametrize("path", programs("bug.py", roots=(CASES / "crash", CASES / "silent")))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from gradsan import torch_internals as internals
-from gradsan.findings.model import Answer, Parameter
+from gradsan.findings.model import Answer, Finding, Parameter
 from gradsan.findings.rule import Rule
 from gradsan.runtime.account.accountant import Accountant
 from gradsan.runtime.adapters import (
@@ -38,6 +38,7 @@ from gradsan.runtime.queries.statements import statement
 from gradsan.runtime.results import Results
 from gradsan.runtime.runner import CheckRunner, Parts
 from gradsan.runtime.why import answers
+from gradsan.source.quoting import for_its_line
 from gradsan.source.sites import Sites
 
 
@@ -55,6 +56,7 @@ class Monitor:
         internals.require_what_all_checks_need()
         self._results, self._warn = results, warn
         self.evidence = Evidence(sites, wanted, program, self._emit)
+        results.worded = self._worded
         self.attention = Attention(self.evidence, self._complain)
         recorder = Recorder(self.evidence, self._emit)
         recorder.special.update(attributes.SPECIAL)
@@ -98,6 +100,15 @@ class Monitor:
 
     def _emit(self, event: Event) -> None:
         self._runner.tell(event)
+
+    def _worded(self, finding: Finding) -> Finding:
+        try:
+            texts = self.evidence.sites.texts.known()
+            trees = {text.path: text.tree for text in texts if text.cell is None and text.tree}
+            return for_its_line(finding, trees)
+        except Exception as error:
+            self._complain("the placing of names in help", error)
+            return finding
 
     def _grant(self, request: Request) -> None:
         self.attention.held |= request is Request.STAY_AWAKE

@@ -14,6 +14,7 @@ _MOST_FINDINGS = 200  # Of one rule.
 class Results:
     def __init__(self, arbiter: Arbiter, announce: Callable[[Finding, bool], None]) -> None:
         self.unobserved: dict[str, None] = {}
+        self.worded: Callable[[Finding], Finding] = lambda finding: finding  # For the user.
         self._arbiter = arbiter
         self._announce = announce  # Told of each new finding, and whether to show it at once.
         self._findings: dict[object, Finding] = {}
@@ -38,7 +39,7 @@ class Results:
             stronger = known is None or in_reading_order([known, finding])[0] is finding
             alike = sum(other.rule == finding.rule for other in self._findings.values())
             if stronger and (finding.crash or alike < _MOST_FINDINGS):
-                self._findings[finding.key] = finding
+                finding = self._findings[finding.key] = self.worded(finding)
                 self._announce(finding, urgent or finding.severity != "note")
 
     def review(self, step: int) -> None:
@@ -77,7 +78,7 @@ class Results:
         return self._arbiter.suspicions()
 
     def about(self, subject: Hashable) -> list[Finding]:
-        return self._arbiter.about(subject)
+        return list(map(self.worded, self._arbiter.about(subject)))
 
     def adjourn(self) -> None:
         """Forget the findings and the suspicions, so that they can be found again."""

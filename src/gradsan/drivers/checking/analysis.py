@@ -14,6 +14,7 @@ from gradsan.findings.model import Finding, Report
 from gradsan.findings.settings import Settings
 from gradsan.source.files import Source
 from gradsan.source.patches import patch
+from gradsan.source.quoting import for_its_line
 from gradsan.static.flow.walks import Walks
 from gradsan.static.reporter import Reporter
 
@@ -37,6 +38,7 @@ def check_source(source: Source, settings: Settings) -> Report:
     arbiter.hear(claims)
     findings, counts = [], Counter[str]()
     for finding in arbiter.decide(final=True):
+        finding = for_its_line(finding, {source.path: source.tree})
         counts[finding.rule] += 1
         findings.append(
             _with_diff(source, finding) if counts[finding.rule] <= _MOST_DIFFS else finding

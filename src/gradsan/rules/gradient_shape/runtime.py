@@ -27,8 +27,10 @@ def diagnose(crash: Crash) -> Finding | None:
         return None
     name, batched = _name(crash, output), bool(found.get("is_grads_batched"))
     subject = f"`{name}`" if name else "the output"
-    advice = f"pass `torch.ones_like({name})`" if name else "give it the output's shape"
-    advice += ", or weights of that shape" * bool(name)
+    advice = (
+        "if it is a gradient from further on, pass the one that belongs to this very output; if "
+        f"all elements are to count alike, pass `torch.ones_like({name or '...'})`"
+    )
     if crash.says(_TYPES):
         kind, has, gets = "type", f"is {output.dtype}", f"is {given.dtype}"
         advice = "give a complex gradient for a complex output, and a real one for a real output"
@@ -39,7 +41,7 @@ def diagnose(crash: Crash) -> Finding | None:
         advice = f"with `is_grads_batched=True` it needs the shape {['N', *output.shape]}"
         advice = advice.replace("'", "")
     elif kind != "type" and _extents(output) == _extents(given):
-        kind, advice = "reshape", f"give it the output's shape: `.view_as({name or 'output'})`"
+        kind, advice = "reshape", f"give it the output's shape: `.view_as({name or '...'})`"
     elif kind == "scalar":
         advice = "start from the tensor before it was reduced; or, to weigh nothing, leave it out"
     log = crash.evidence.log

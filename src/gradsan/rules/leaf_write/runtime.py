@@ -47,11 +47,10 @@ def diagnose(crash: Crash) -> Finding | None:
             help=(f"remove `inplace=True`, or pass `{name}.clone()`",),
         )
     advice = "put this write under `with torch.no_grad():`"
-    if receives:
-        advice = f"compute a new tensor from `{name}`, or write into `{name}.clone()`"
-    elif not trained:
-        advice += (
-            f" if it sets the value of `{name}`, or write out of place if it is part of the model"
+    if receives or not trained:
+        advice = (
+            f"if this only sets its value, as an average or a start does, {advice}; if a gradient "
+            "is to flow through what is written, compute a new tensor, or write into a `.clone()`"
         )
     return crash.finding(
         f"`{name}` is a leaf that requires grad, and is written to with gradients on",

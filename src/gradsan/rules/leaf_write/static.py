@@ -41,7 +41,10 @@ def _report(facts: Facts, report: Reporter, write: Write) -> None:
         (leaf.when, "made a leaf here"),
         help="turn `inplace` off"
         if built
-        else "write inside `with torch.no_grad():`, or to a `clone()`",
+        else (
+            "to set its value, write inside `with torch.no_grad():`; if a gradient is to flow "
+            "through what is written, write to a `.clone()`"
+        ),
         seen=write.when,
         fix=report.without_keyword(built.at, "inplace") if built else None,
     )

@@ -234,9 +234,9 @@ def _check_left_out(facts: Facts, report: Reporter) -> None:
                 f"`{name}` gets a gradient, but is in no optimizer",
                 (made, "never updated"),
                 (reached[leaf].when, "its gradient is computed here"),
-                help="give it to the optimizer, or turn `requires_grad` off"
+                help="give it to the optimizer if it is to learn, or else turn `requires_grad` off"
                 if leaf.parameter
-                else "wrap it in `nn.Parameter`, or turn `requires_grad` off",
+                else "wrap it in `nn.Parameter` if it is to learn, or turn `requires_grad` off",
                 seen=reached[leaf].when,
                 names=[name],
                 subjects=[leaf],

@@ -89,8 +89,9 @@ class NeedlessGradients(RuntimeCheck):
         label = "makes it require grad"
         if unread.leaves[0].parameter:
             advice = (
-                "freeze them with `.requires_grad_(False)`, or call them under "
-                "`torch.no_grad()`; if they are meant to learn, give them to the optimizer"
+                "freeze them with `.requires_grad_(False)`, or, if no gradient has to pass through "
+                "them, call them under `torch.no_grad()`; if they are meant to learn, give them to "
+                "the optimizer"
             )
             label = "they require grad, and no optimizer has them"
         finding = self.evidence.finding(

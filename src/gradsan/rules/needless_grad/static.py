@@ -34,12 +34,15 @@ def check(facts: Facts, report: Reporter) -> None:
         weights = modules.parameters(call.module)
         needed = any(node in facts.needed for node in call.nodes)
         if weights and needed and call.module.name and all(weight in idle for weight in weights):
-            name = report.name(call.module)
+            name, callee = report.name(call.module), getattr(call.when.at, "func", None)
+            if name == "self" and callee:  # It was first named within its own `__init__`.
+                name = report.text(callee)
             report.add(
                 "note",
                 f"`{name}` gets gradients that no optimizer applies",
                 (call.when, "its weights require grad"),
-                help=f"call `{name}.requires_grad_(False)`, or give its weights to the optimizer",
+                help=f"if it is to stay fixed, call `{name}.requires_grad_(False)`; if it is to "
+                "learn, give its weights to the optimizer",
                 seen=call.when,
                 subjects=weights,
             )

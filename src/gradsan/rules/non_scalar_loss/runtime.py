@@ -1,6 +1,7 @@
 """Backward from a tensor of several elements."""
 
 from gradsan.findings.model import Finding
+from gradsan.rules.non_scalar_loss import REDUCE
 from gradsan.runtime.queries.crash import Crash
 from gradsan.source import places
 
@@ -20,7 +21,7 @@ def diagnose(crash: Crash) -> Finding | None:
         made = wide[0]
     name = places.subject_name(crash.site.place) if loss is None else crash.name(loss)
     shape = "" if loss is None else f" has shape {list(loss.shape)}, and"
-    advice = "reduce it with `.mean()` or `.sum()`"
+    advice = REDUCE
     if crash.locals_of("grad"):
         advice += ", or pass `grad_outputs=torch.ones_like(...)`"
     return crash.finding(

@@ -1,5 +1,6 @@
 """Backward starts from a tensor of several elements, with no gradient given for it."""
 
+from gradsan.rules.non_scalar_loss import REDUCE
 from gradsan.static.flow.facts import Facts
 from gradsan.static.reporter import Reporter
 
@@ -13,6 +14,6 @@ def check(facts: Facts, report: Reporter) -> None:
                     f"`{report.name(root)}` has several elements, and backward needs a single one",
                     (root.when, "not reduced to a scalar"),
                     (backward.when, "this raises"),
-                    help="reduce it with `.mean()` or `.sum()`",
+                    help=REDUCE,
                     seen=backward.when,
                 )

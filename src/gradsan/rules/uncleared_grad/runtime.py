@@ -19,6 +19,27 @@ def _is_for_inputs(record: BackwardRecord, training: BackwardRecord) -> bool:
     return whole_model and bool(inputs) and all(x.read and not x.parameter for x in inputs)
 
 
+def _clearing(leaf: Leaf, names: tuple[str, ...]) -> str:
+    clear = "call `zero_grad()` on their optimizer"
+    if leaf.optimizer is None:
+        clear = f"write `{names[0]}.grad = None`" + ", and so for the others," * (len(names) > 1)
+    return (
+        f"{clear} before this backward; or, if several backward calls feed one update, right after "
+        "that update and under the same condition"
+    )
+
+
+def _against_leftover(leaf: Leaf, stray: BackwardRecord) -> str:
+    where = f" at {stray.site.location()}" if stray.site else ""
+    keep_off = f"give the backward{where} only the tensors that it is meant for, as `inputs=`"
+    if sum(each.site is leaf.pending[-1].site for each in leaf.pending) > 1:
+        return f"{keep_off}; clearing here would also drop what this backward has accumulated"
+    return (
+        "call `zero_grad()` on their optimizer before this backward; or, if they are to "
+        f"accumulate over several batches, {keep_off}"
+    )
+
+
 class UnclearedGradients(RuntimeCheck):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
@@ -58,7 +79,7 @@ class UnclearedGradients(RuntimeCheck):
                 related=[at(skipped.site, "their optimizer", "optimizer")],
                 kind="reapplied",
                 names=names,
-                help=("put `zero_grad()` on their optimizer before this backward",),
+                help=(_clearing(leaves[0], names),),
             )
             yield Claim(finding, about(leaves), covering(list(held)))
 
@@ -113,19 +134,12 @@ class UnclearedGradients(RuntimeCheck):
             return
         names = evidence.names(leaves)
         self._told.update(leaves)
-        clear = (
-            "`zero_grad()` on their optimizer"
-            if leaves[0].optimizer
-            else f"`{names[0]}.grad = None`"
-        )
         related = [at(op.site, "applies the sum", "step", last.step)]
         message = (
             f"the gradient of {listed(names)} is not cleared, so each update repeats earlier ones"
         )
-        label, advice = (
-            "adds to a gradient that was already applied",
-            f"put {clear} before this backward",
-        )
+        label = "adds to a gradient that was already applied"
+        advice = _against_leftover(leaves[0], stray) if stray else _clearing(leaves[0], names)
         if stray:
             message = (
                 f"the update of {listed(names)} includes the gradient of a loss that was not "

@@ -78,8 +78,8 @@ def _report(
             (last.when, "adds to the gradients that are already there"),
             None if again else (first.when, "this backward reaches those weights too"),
             (step.when, "applies the sum"),
-            help=f"put `{clear}` before this backward, "
-            "or after the step if gradients accumulate on purpose",
+            help=f"put `{clear}` before this backward; or, if gradients accumulate on purpose, "
+            + ("after the step" if again else "give the other backward its own `inputs=`"),
             seen=step.when,
             fix=report.insert_before(last.when.statement, f"{here}.zero_grad()")
             if simple and here == owner and not step.manual

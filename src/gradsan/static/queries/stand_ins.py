@@ -123,7 +123,8 @@ def report_late_attributes(facts: Facts, report: Reporter, tensors: bool) -> Non
                 f"`{report.name(step.owner)}` was given the module's weights",
                 (attribute.when, "these weights are in no optimizer"),
                 (step.when, "so this never trains them"),
-                help="build the optimizer afterwards, or copy the new values in under `no_grad`",
+                help="if only the values change, `copy_` them in under `torch.no_grad()`; "
+                "otherwise build the optimizer afterwards",
                 seen=step.when,
             )
 

@@ -94,9 +94,9 @@ def _no_leaf(crash: Crash, made: Op | None, symptom: str) -> Finding:
         if not made.leaves or made.leaves[0].passes or made.generation > made.leaves[0].generation:
             kind = "derived"
             advice = (
-                "use the leaf that it comes from; or make it one with "
-                "`.detach().requires_grad_()`; "
-                "or, only to read its gradient, call `.retain_grad()` before backward"
+                "to train what it comes from, use that leaf; to optimise this value by itself, "
+                "make it a leaf with `.detach().requires_grad_()`; only to read its gradient, call "
+                "`.retain_grad()` before backward"
             )
     related += [at(leaf.site, "the leaf", "leaf") for leaf in made.leaves[:1]]
     return crash.finding(

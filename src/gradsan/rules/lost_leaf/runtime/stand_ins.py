@@ -13,6 +13,7 @@ from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
 from gradsan.source import places
+from gradsan.source.syntax import called
 
 
 class LostLeaves(RuntimeCheck):
@@ -34,17 +35,27 @@ class LostLeaves(RuntimeCheck):
     def _replaced(self, leaf: Leaf, old: Leaf) -> Finding:
         assert leaf.site is not None and old.optimizer is not None
         name = places.result_name(leaf.site.place)
+        message = f"`{name}` is replaced by a new parameter that no optimizer has"
+        advice = (
+            "keep the parameter, and `copy_` the new values into it under `torch.no_grad()`; or, "
+            "if its shape changes, build the optimizer after this"
+        )
+        if called(leaf.site.place.node) == "load_state_dict":
+            name = places.subject_name(leaf.site.place)
+            message = f"the parameters of `{name}` are replaced by new ones that no optimizer has"
+            advice = (
+                "drop `assign=True`, so that the values are copied into the parameters; or, if the "
+                "model is built on the meta device, keep it and build the optimizer after this"
+            )
         return self.evidence.finding(
             "warning",
-            f"`{name}` is replaced by a new parameter that no optimizer has",
+            message,
             leaf.site,
             "makes a new parameter",
             related=[at(old.optimizer.site, "still holds the old one", "optimizer")],
             kind="replaced",
             names=(name,),
-            help=(
-                "keep the parameter, and `copy_` the new values into it under `torch.no_grad()`",
-            ),
+            help=(advice,),
         )
 
     def _check_conversion(self, backward: LiveBackward, leaf: Leaf) -> Claims:

@@ -18,6 +18,7 @@ from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
+from gradsan.source.syntax import called
 
 
 class NotInOptimizer(RuntimeCheck):
@@ -60,6 +61,12 @@ class NotInOptimizer(RuntimeCheck):
 
     def _remade(self, site: Site, leaves: list[Leaf]) -> Claims:
         name = places.result_name(site.place)
+        advice = "make it once, in `__init__`, before the optimizer is built"
+        if called(site.place.node) == "deepcopy":
+            advice = (
+                "if the loss is to train the original, compute it from that; if the copy is a "
+                "fixed reference, call `.requires_grad_(False)` on it"
+            )
         finding = self.evidence.finding(
             "warning",
             f"`{name}` is made anew in every step, so what it learns is thrown away",
@@ -67,7 +74,7 @@ class NotInOptimizer(RuntimeCheck):
             "makes new parameters each time",
             kind="remade",
             names=(name,),
-            help=("make it once, in `__init__`, before the optimizer is built",),
+            help=(advice,),
         )
         yield self._claim(leaves, finding)
 
@@ -221,7 +228,8 @@ def _explain(
         wrapper += "Dict" if type(link.value) is dict else "List"
         first = min(stores, key=lambda place: place.line) if stores else made.place
         label = f"a plain {type(link.value).__name__} hides them from `parameters()`"
-        return first, label, f"make `{storing.container_name(link)}` an `nn.{wrapper}`"
+        name = f"self.{link.last_name}" if stores else storing.container_name(link)
+        return first, label, f"make `{name}` an `nn.{wrapper}`"
     if kind == "plain-tensor":
         return made.place, "a plain tensor is not among `parameters()`", "wrap it in `nn.Parameter`"
     if kind == "thawed" and optimizer:

@@ -124,7 +124,7 @@ class Experiments(RuntimeCheck):
             return
         problem, advice = _words(definition, fault)
         computing = definition.computing(cause, fault.argument)
-        check = f"`torch.autograd.gradcheck({definition}.apply, inputs)` in float64 tests a repair"
+        check = "to test a repair, give `torch.autograd.gradcheck` this `apply`, and float64 inputs"
         notes = ["it was tried on copies of one call's arguments, in a process of its own"]
         if not fault.firm:
             ends = fault.scalar and fault.kind == "ignored"
