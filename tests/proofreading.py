@@ -122,6 +122,8 @@ def _of_names(tree, visible, existing):
         head = None
     mentioned = head.func if isinstance(head, ast.Call) else head
     visible = visible | {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    loops = (node.target for node in ast.walk(tree) if isinstance(node, ast.comprehension))
+    visible |= {getattr(node, "id", "") for loop in loops for node in ast.walk(loop)}
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             known = visible | _PACKAGES.keys() | (existing if node is mentioned else set())

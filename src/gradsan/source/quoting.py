@@ -79,6 +79,7 @@ def _variables(text: str, finding: Finding) -> Iterator[tuple[str, str]]:
         tree = _parsed(f"_{code}" if code[0] == "." else code)
         nodes = list(ast.walk(tree)) if tree else []
         own = {"_", *_PACKAGES, *(node.arg for node in nodes if isinstance(node, ast.arg))}
+        own |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.comprehension)}
         for node in nodes:
             for child in ast.iter_child_nodes(node):
                 if isinstance(child, ast.Name) and child.id not in own:

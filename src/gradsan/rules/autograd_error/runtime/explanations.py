@@ -20,7 +20,7 @@ IN_BACKWARD = _table(
     (
         "Found dtype ",
         "this operation's forward takes tensors of two types, and its backward does not",
-        "convert them to one type, as with `target.to(output.dtype)`",
+        "convert them to one type, as with `.type_as(...)` on the target",
     ),
     (
         "returned an invalid gradient at index",
@@ -128,7 +128,7 @@ AT_CALL = _table(
     (
         "attempting to assign a gradient|assigned grad ",
         "`.grad` takes only a tensor of its owner's shape, type and device",
-        "convert the value first, as with `.to(p).view_as(p)`",
+        "convert the value first, as with `.to(...)` and `.view_as(...)`, each given that owner",
     ),
     (
         "post accumulate grad hooks cannot be registered on non-leaf",

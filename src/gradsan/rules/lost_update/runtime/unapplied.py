@@ -26,7 +26,7 @@ def diagnose(crash: Crash) -> Finding | None:
             crash.site,
             "steps too early",
             kind="too-early",
-            help=("call `scaler.scale(loss).backward()` first, and step after it",),
+            help=("call `backward()` on the scaled loss first, and step after it",),
         )
     subject = missing_gradient.subject(crash)
     if subject is None or subject.leaf is None:

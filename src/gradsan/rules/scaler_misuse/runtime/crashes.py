@@ -8,7 +8,7 @@ from gradsan.runtime.queries.evidence import at
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place
 
-_ORDER = "keep the order `scale(loss).backward()`, `unscale_`, `step`, `update()`"
+_ORDER = "keep the order `scale`, `backward()`, `unscale_`, `step`, `update()`"
 
 
 def diagnose(crash: Crash) -> Finding | None:

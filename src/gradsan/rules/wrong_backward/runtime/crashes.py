@@ -27,7 +27,7 @@ _MISUSES = {
     "save_for_backward can only save variables": (
         "save_for_backward",
         "something that is not a tensor",
-        "keep other values as attributes, as in `ctx.size = size`",
+        "keep other values as plain attributes of the context",
     ),
     "mark_dirty can only accept variables": (
         "mark_dirty",
