@@ -7,10 +7,19 @@ import harness
 import pytest
 from judging import cases
 
+from gradsan.findings.model import Edit
+from gradsan.source.files import read
+from gradsan.source.patches import patch
+
 pytestmark = pytest.mark.slow
 
-_SECTIONS = Path(__file__).with_name("repairs.txt").read_text(encoding="utf-8").split("\n=== ")
-REPAIRS = {title: body for title, _, body in (s.partition("\n") for s in _SECTIONS[1:])}
+
+def programs(name):
+    sections = Path(__file__).with_name(name).read_text(encoding="utf-8").split("\n=== ")
+    return {title: body for title, _, body in (s.partition("\n") for s in sections[1:])}
+
+
+REPAIRS, SHOWN = programs("repairs.txt"), programs("shown.txt")
 
 
 def side(body, mark):
@@ -24,6 +33,19 @@ def test_the_edit(project, title):
     expected = project.program(side(REPAIRS[title], "+"))
     assert project.script.read_text() == expected, result.stdout + result.stderr
     assert result.returncode == 0
+
+
+@pytest.mark.parametrize("title", SHOWN)
+def test_what_run_shows_or_holds_back(project, title):
+    project.write(side(SHOWN[title], "-"))
+    result = harness.watched(project.folder)
+    fix = result.alarms[0].get("fix")
+    edits = [Edit(**edit) for edit in fix["edits"]] if fix else []
+    edited = patch(read(project.script), edits).after.text
+    assert edited == project.program(side(SHOWN[title], "+")), result.stderr
+    if fix:
+        again = harness.watched(project.folder, edited)
+        assert (again.returncode, again.alarms) == (0, []), again.stderr
 
 
 FIXED = [c.folder / "bug.py" for c in cases("*") if c.labels.get("fix")]

@@ -46,10 +46,11 @@ def test_the_state_of_a_layer_is_not_looked_for_on_its_caller(tmp_path, case, st
 
 
 @pytest.mark.parametrize(
-    "case", ["misplaced-clip-freight-volume", "wrong-mode-loan-early-stopping"]
+    ("case", "expected"),
+    [("misplaced-clip-freight-volume", []), ("wrong-mode-loan-early-stopping", ["model.train()"])],
 )
-def test_no_call_is_put_where_it_would_not_run(tmp_path, case):
-    assert added_lines(tmp_path, case) == []
+def test_no_call_is_put_where_it_would_not_run(tmp_path, case, expected):
+    assert added_lines(tmp_path, case) == expected
 
 
 def test_a_moved_line_is_shown_with_what_it_passes(project):

@@ -168,6 +168,9 @@ class Editor(Code):
         comments = [x for n in heading if (x := source.line(n).strip()).startswith("#")]
         return self.rewrite([statement], comments + self.lines(body))
 
+    def decorate(self, function: ast.FunctionDef, text: str) -> list[Edit]:
+        return self._insert(function, function.lineno, [f"@{text}"])
+
     def remove_decorator(self, decorator: ast.expr) -> list[Edit]:
         need(decorator in shaped(self.parent(decorator), ast.FunctionDef).decorator_list)
         path = self.source(decorator).path

@@ -2,9 +2,12 @@
 
 import ast
 
+from gradsan.repair import definitions
 from gradsan.repair.code import Unfit, called, keyword, need, reads, shaped, spelled
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.semantics import operations as ops
 
+_PERMUTES = {"permute", "transpose", "contiguous"}
 _OTHERS = "; whatever else uses the result then gets logits too"
 
 
@@ -16,16 +19,42 @@ def _operand(context: RepairContext, call: ast.Call) -> ast.expr:
     return need(call.args)[0]
 
 
-def _serves_only_the_loss(context: RepairContext) -> bool:
+def _serves_only_the_loss(context: RepairContext, node: ast.AST | None = None) -> bool:
     """Whatever else reads the probabilities, such as a threshold, would be given other values."""
-    code, loss = context.code, context.one("loss")
-    if code.holds(loss, context.cause):
+    code, loss, node = context.code, context.one("loss"), node or context.cause
+    while getattr(outer := code.parent(node), "attr", "") in ops.RESHAPES | _PERMUTES:
+        node = code.parent(outer)
+    if code.holds(loss, node) or getattr(outer, "attr", "") in ("argmax", "shape", "size"):
         return True
-    statement = context.statement
-    if not isinstance(statement, ast.Assign) or code.scope(statement) is not code.scope(loss):
+    if isinstance(outer, ast.Return):
+        uses = _results(context, shaped(code.scope(outer), ast.FunctionDef))
+    elif isinstance(outer, ast.Assign) and isinstance(outer.targets[0], ast.Name):
+        readers = reads(code.scope(outer), spelled(outer.targets[0]))
+        uses = [n for n in readers if code.statement(n).lineno > outer.lineno]
+    else:
         return False
-    readers = reads(code.scope(statement), spelled(statement.targets[0]))
-    return all(code.holds(loss, n) or code.holds(statement, n) for n in readers)
+    return bool(uses) and all(_serves_only_the_loss(context, use) for use in uses)
+
+
+def _results(context: RepairContext, function: ast.FunctionDef) -> list[ast.expr]:
+    """The calls of a function, or of the modules whose `forward` it is; none if some are hidden."""
+    code, files = context.code, definitions.trees(context)
+    if function.name != "forward":
+        return [*definitions.calls_of(files, function.name)]
+    holder, found = need(definitions.class_of(code, function)), list[ast.expr]()
+    for use in (use for tree in files for use in reads(tree, holder.name)):
+        if called(code.parent(use)) == "super":
+            continue
+        made = code.statement(use)
+        if not isinstance(made, ast.Assign) or not isinstance(made.targets[0], ast.Name):
+            return []
+        for model in reads(code.scope(made), made.targets[0].id):
+            outer = code.parent(model)
+            if isinstance(outer, ast.Call) and outer.func is model:
+                found.append(outer)
+            elif getattr(outer, "attr", "forward") == "forward":
+                return []
+    return found
 
 
 def _torch_call(context: RepairContext, *names: str) -> ast.Call:
@@ -56,8 +85,10 @@ def drop_layer(context: RepairContext) -> list[Candidate]:
 def take_logarithm(context: RepairContext) -> list[Candidate]:
     function = shaped(_torch_call(context, "softmax").func, ast.Attribute)
     edits = context.code.replace(function, f"{context.code.operand(function.value)}.log_softmax")
-    need(_serves_only_the_loss(context))
-    return [Candidate("use `log_softmax`", edits)]
+    if _serves_only_the_loss(context):
+        return [Candidate("use `log_softmax`", edits)]
+    others = "whatever else uses the result then gets logarithms too"
+    return [Candidate(f"use `log_softmax`; {others}", edits, needs_trial=True)]
 
 
 def use_cross_entropy(context: RepairContext) -> list[Candidate]:

@@ -19,9 +19,10 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.definitions import last_value
 from gradsan.repair.editor import Editor, atom
 from gradsan.repair.recipes.leaves import quoted, result_of, run_around, unflagged
-from gradsan.repair.recipes.registering import build_before_optimizer
+from gradsan.repair.recipes.registering import build_before_optimizer, build_optimizer_again
 from gradsan.source.syntax import unsubscripted
 
 _NEW_LEAF = ".detach().requires_grad_()"
@@ -174,10 +175,34 @@ def copy_into_rebound(context: RepairContext) -> list[Candidate]:
     return copy_into_parameter(context)
 
 
+def load_in_place(context: RepairContext) -> list[Candidate]:
+    """Not into a model on the meta device, which has no storage to load into."""
+    code, call = context.code, shaped(context.cause, ast.Call)
+    need(called(call) == "load_state_dict" and "'meta'" not in spelled(code.source(call).tree))
+    edits = code.drop_argument(call, need(keyword(call, "assign")))
+    return [Candidate("load the values into the parameters that the optimizer has", edits)]
+
+
+def slice_the_gradient(context: RepairContext) -> list[Candidate]:
+    """`grad(u, x[:, 1])[0]` becomes `grad(u, x)[0][:, 1]`."""
+    code = context.code
+    call = need(calls(context.one("crash"), "grad"))[0]
+    given, first = need(call.args[1:])[0], shaped(code.parent(call), ast.Subscript)
+    part = shaped(last_value(code, given), ast.Subscript)
+    need(spelled(first.slice) == "0" and is_variable(part.value))
+    need(code.scope(part) is code.scope(call))
+    whole = code.text(part.value)
+    text = code.spliced(first, {given: whole}) + code.text(part).removeprefix(whole)
+    description = f"differentiate by all of `{whole}`, and take that part of the gradient"
+    return [Candidate(description, code.replace(first, text))]
+
+
 RECIPES: Recipes = {
+    "replaced abandoned": [load_in_place],
+    "sibling": [slice_the_gradient],
     "rebound": [update_in_place, new_leaf_each_step],
     "converted derived": [make_leaf_last, new_leaf_or_retain],
     "replaced assigned": [copy_into_parameter],
-    "abandoned": [build_before_optimizer, copy_into_rebound],
+    "abandoned": [build_before_optimizer, copy_into_rebound, build_optimizer_again],
     "flag": [detach_for_flag],
 }

@@ -1,7 +1,15 @@
 """Edits for `no-derivative`."""
 
-from gradsan.repair.code import need
+import ast
+
+from gradsan.repair.code import (
+    called,
+    keyword,
+    need,
+    shaped,
+)
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes.leaves import quoted, result_of
 
 _MATH = "with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):"
 
@@ -15,4 +23,18 @@ def plain_attention(context: RepairContext) -> list[Candidate]:
     return [Candidate(description, code.rewrite([statement], lines))]
 
 
-RECIPES: Recipes = {"attention": [plain_attention]}
+def first_order(context: RepairContext) -> list[Candidate]:
+    """An approximation that meta-learning often makes."""
+    code, call = context.code, shaped(context.one("first"), ast.Call)
+    need(called(call) == "grad")
+    name = result_of(code.statement(call))
+    edits = code.drop_argument(call, need(keyword(call, "create_graph")))
+    description = f"keep to the first order: no gradient flows through {quoted(name)}"
+    return [Candidate(description, edits, cuts=name, needs_trial=True)]
+
+
+def either_order(context: RepairContext) -> list[Candidate]:
+    return context.rivals(plain_attention, first_order)
+
+
+RECIPES: Recipes = {"attention": [either_order]}

@@ -2,26 +2,79 @@
 
 import ast
 
-from gradsan.repair.code import assignments_to, calls, need, receiver, spelled
+from gradsan.findings.names import is_inside
+from gradsan.repair import definitions
+from gradsan.repair.code import (
+    Code,
+    assignments_to,
+    bound,
+    calls,
+    need,
+    reads,
+    receiver,
+    shaped,
+    spelled,
+)
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.source.syntax import Function
 
+_JUMPS = ast.Return | ast.Yield | ast.Continue | ast.Break
+
+
+def _switched(context: RepairContext) -> str:
+    """The module, unless a part of it may be kept in eval mode, which `train()` would undo."""
+    code, name = context.code, context.name
+    need(context.finding.severity == "warning")
+    for call in calls(code.source(context.cause).tree, "eval"):
+        if isinstance(call.func, ast.Attribute) and call is not context.cause:
+            other = spelled(call.func.value)
+            loops = (loop for loop in code.loops(call) if isinstance(loop, ast.For))
+            need(not is_inside(other, name) and not any(other in bound(x.target) for x in loops))
+    return name
+
 
 def switch_back(context: RepairContext) -> list[Candidate]:
-    """After the last statement of the evaluation that uses the model."""
-    code, name = context.code, context.name
+    """After the last statement of the evaluation that uses the model, if no way goes round that."""
+    code, name = context.code, _switched(context)
     rest = code.after(context.statement)
     training = context.one("forward")
     rest = rest[: next((i for i, s in enumerate(rest) if code.holds(s, training)), None)]
-    using = [s for s in rest if any(spelled(n) == name for n in ast.walk(s))]
-    last = need(using)[-1]
-    need(context.finding.severity == "warning")
-    passed = rest[: rest.index(last) + 1]
-    need(not any(isinstance(n, ast.Return | ast.Yield) for s in passed for n in ast.walk(s)))
-    need(not calls(last, "train"))  # It is there, and some path goes round it.
-    return [
-        Candidate(f"call `{name}.train()` afterwards", code.insert_after(last, f"{name}.train()"))
-    ]
+    last = need([s for s in rest if _uses(code, s, name)])[-1]
+    for statement in rest[: rest.index(last) + 1]:
+        for jump in (n for n in ast.walk(statement) if isinstance(n, _JUMPS)):
+            is_inner = any(code.holds(statement, loop) for loop in code.loops(jump))
+            need(is_inner and isinstance(jump, ast.Continue | ast.Break))
+    line = f"{name}.train()"
+    return [Candidate(f"call `{line}` afterwards", code.insert_after(last, line))]
+
+
+def _uses(code: Code, statement: ast.stmt, name: str) -> bool:
+    """Other than for what does not depend on its mode."""
+    members = (getattr(code.parent(use), "attr", "") for use in reads(statement, name))
+    return any(member not in ("train", "state_dict", "parameters") for member in members)
+
+
+def switch_before_training(context: RepairContext) -> list[Candidate]:
+    """Before the largest statement around the forward that does not evaluate."""
+    code, name, forward = context.code, _switched(context), context.one("forward")
+    need(spelled(shaped(forward, ast.Call).func) == name)
+    evaluation = [context.cause, *context.callers]
+    around = [s for s in code.around(forward) if not any(code.holds(s, x) for x in evaluation)]
+    first = need(around)[-1]
+    need(name not in bound(first))
+    line = f"{name}.train()"
+    return [Candidate(f"call `{line}` before training", code.insert_before(first, line))]
+
+
+def pass_the_mode_on(context: RepairContext) -> list[Candidate]:
+    """The class's own `train` drops its argument, so that `eval()` does nothing."""
+    need(context.all("unheeded"))
+    code, found = context.code, []
+    for method in definitions.functions_named(definitions.trees(context), "train"):
+        bare = (call for call in calls(method, "train") if spelled(call) == "super().train()")
+        found += [(call, mode.arg) for call in bare for mode in method.args.args[1:2]]
+    [(call, mode)] = need(found * (len(found) == 1))
+    return [Candidate(f"pass `{mode}` on", code.replace(call, f"super().train({mode})"))]
 
 
 def evaluate_in_eval(context: RepairContext) -> list[Candidate]:
@@ -38,4 +91,7 @@ def evaluate_in_eval(context: RepairContext) -> list[Candidate]:
     return [Candidate(f"evaluate `{name}` in eval mode", edits)]
 
 
-RECIPES: Recipes = {"left-in-eval": [switch_back], "statistics": [evaluate_in_eval]}
+RECIPES: Recipes = {
+    "left-in-eval": [switch_back, switch_before_training],
+    "statistics": [pass_the_mode_on, evaluate_in_eval],
+}

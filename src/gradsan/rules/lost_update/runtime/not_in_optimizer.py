@@ -129,7 +129,7 @@ class NotInOptimizer(RuntimeCheck):
                 kind=kind,
                 names=names,
                 figures={
-                    "optimizers": len(_stepping(evidence)),
+                    "optimizers": len(_in_use(evidence)),
                     "optimizer_is_certain": int(sure is not None),
                     "whole_module": int(_fill_a_module(holdings)),
                     "empty_group": int(_has_empty_group(evidence)),
@@ -149,11 +149,11 @@ def _meant_for(holding: Holding, trained: list[Leaf]) -> OptimizerRecord | None:
     return next(filter(None, map(optimizers.get, (*near, *optimizers))), None)
 
 
-def _stepping(evidence: Evidence) -> dict[OptimizerRecord, set[int]]:
-    """The optimizers that have stepped in this job, with the keys of their tensors."""
+def _in_use(evidence: Evidence) -> dict[OptimizerRecord, set[int]]:
+    """The optimizers whose tensors get gradients in this job, with the keys of their tensors."""
     reached = {leaf.key for record in evidence.log.recorded_passes for leaf in record.leaves}
     held = ((r, set(map(id, parameters_of(o)))) for o, r in evidence.registry.optimizers.items())
-    return {record: keys for record, keys in held if record.steps and keys & reached}
+    return {record: keys for record, keys in held if keys & reached}
 
 
 def _only_choice(
@@ -161,20 +161,20 @@ def _only_choice(
 ) -> OptimizerRecord | None:
     """Of several optimizers, the one with tensors that just the same backward calls reach, and
     against which the neighbours in the model do not speak."""
-    stepping = _stepping(evidence)
-    if len(stepping) < 2:
-        return next(iter(stepping), None)
+    in_use = _in_use(evidence)
+    if len(in_use) < 2:
+        return next(iter(in_use), None)
     reaching: dict[int, set[Site | None]] = {}
     for record in evidence.log.recorded_passes:
         for leaf in record.leaves if record.accumulates else ():
             reaching.setdefault(leaf.key, set()).add(record.site)
-    choices = set(stepping)
+    choices = set(in_use)
     for leaf, holding in zip(leaves, holdings, strict=True):
         own = reaching.get(leaf.key)
-        choices &= {o for o, keys in stepping.items() if own in map(reaching.get, keys)}
+        choices &= {o for o, keys in in_use.items() if own in map(reaching.get, keys)}
         for module in reversed(_modules(holding)):
             near = set(map(id, module.parameters()))
-            if neighbours := {o for o, keys in stepping.items() if keys & near}:
+            if neighbours := {o for o, keys in in_use.items() if keys & near}:
                 choices &= neighbours
                 break
     return choices.pop() if len(choices) == 1 else None

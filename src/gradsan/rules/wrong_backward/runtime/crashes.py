@@ -142,8 +142,7 @@ def _surplus(crash: Crash) -> Finding | None:
     name = definition.argument(index)
     message = f"`{definition}.backward` returns a gradient for {name}, which is not a tensor"
     label = f"must give `None` for {name}"
-    cause = _giving(definition, index)
-    return _finding(crash, "surplus", message, cause, label, _ORDER, figures={"argument": index})
+    return _finding(crash, "surplus", message, _giving(definition, index), label, _ORDER)
 
 
 def _shape(crash: Crash) -> Finding | None:

@@ -1,9 +1,11 @@
-"""Edits for `cut-gradient`."""
+"""Edits of what requires grad."""
 
 import ast
 
 from gradsan.findings.names import as_code, is_inside
+from gradsan.repair import definitions
 from gradsan.repair.code import (
+    Code,
     assignment,
     bound,
     called,
@@ -15,9 +17,8 @@ from gradsan.repair.code import (
     shaped,
     spelled,
 )
-from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
-from gradsan.repair.recipes.cuts import RECONNECT, create_graph, switch_on
 
 
 def unfreeze(context: RepairContext) -> list[Candidate]:
@@ -78,38 +79,40 @@ def ask_earlier(context: RepairContext) -> list[Candidate]:
     return [Candidate("ask for the gradient before the forward", edits, same_forward=True)]
 
 
-def write_through(context: RepairContext) -> list[Candidate]:
-    """`buffer.detach()[i] = x` becomes `buffer[i] = x`."""
-    code, cause = context.code, context.cause
-    target = cause.targets[0] if isinstance(cause, ast.Assign) else getattr(cause, "target", cause)
-    alias = receiver(target) if isinstance(target, ast.Call) else getattr(target, "value", target)
-    need(called(alias) == "detach" or getattr(alias, "attr", "") == "data")
-    tensor = receiver(alias) if called(alias) else shaped(alias, ast.Attribute).value
-    edits = code.replace(alias, code.text(tensor))
-    return [Candidate("write into the tensor itself", edits, same_forward=True)]
+def call_the_method(context: RepairContext) -> list[Candidate]:
+    """On a module, `requires_grad` is only a new attribute."""
+    code, (target, value) = context.code, assignment(context.statement)
+    need(getattr(target, "attr", "") == "requires_grad" and spelled(value) == "True")
+    module = code.text(shaped(target, ast.Attribute).value)
+    edits = code.replace(context.statement, f"{module}.requires_grad_(True)")
+    return [Candidate(f"unfreeze the parameters of `{module}`", edits, same_forward=True)]
 
 
-def reparameterise(context: RepairContext) -> list[Candidate]:
-    need(
-        called(context.cause) == "sample"
-        and not calls(context.code.scope(context.cause), "log_prob")
+def only_the_trainable(context: RepairContext) -> list[Candidate]:
+    """A part is frozen on purpose, and `autograd.grad` is asked about all parameters."""
+    code, places = context.code, [context.cause, *context.all("crash", "freeze", "frozen")]
+    asking = shaped(need([place for place in places if called(place) == "grad"])[0], ast.Call)
+    need(any(_freezes_a_part(code, place) for place in places))
+    inputs = need(asking.args[1:2] or [k.value for k in asking.keywords if k.arg == "inputs"])[0]
+    whole = definitions.last_value(code, inputs)
+    given = shaped(whole, ast.Call).args[0] if called(whole) in ("list", "tuple") else whole
+    need(called(given) == "parameters" and code.scope(whole) is code.scope(asking))
+    # The gradients could be paired with another list of all of them.
+    paired = (x for call in calls(code.scope(asking), "zip") for x in call.args)
+    lists = (
+        calls(definitions.last_value(code, x), "parameters", "named_parameters") for x in paired
     )
-    method = shaped(context.cause, ast.Call).func
-    edits = context.code.replace(method, f"{context.code.operand(receiver(context.cause))}.rsample")
-    return [Candidate("sample with a gradient", edits)]
+    need(all(found in ([], [given]) for found in lists))
+    edits = code.replace(whole, f"[p for p in {code.text(given)} if p.requires_grad]")
+    return [Candidate("leave out the parameters that are frozen", edits, same_forward=True)]
 
 
-def gradients_on(context: RepairContext) -> list[Candidate]:
-    return switch_on(context.code, context.cause)
-
-
-RECIPES: Recipes = {
-    "alias-write": [write_through],
-    "number copy numpy data detach state-dict": RECONNECT,
-    "no-create-graph": [create_graph],
-    "sample": [reparameterise],
-    "no-grad": [gradients_on],
-    "never-asked": [ask_before_use, ask_for_gradient],
-    "frozen": [unfreeze],
-    "too-late": [ask_earlier],
-}
+def _freezes_a_part(code: Code, place: ast.AST) -> bool:
+    if "requires_grad" not in spelled(code.statement(place)):
+        return False
+    loops = [loop.iter for loop in code.loops(place)[:1] if isinstance(loop, ast.For)]
+    given = [call for each in loops for call in calls(each, "parameters", "named_parameters")]
+    if given and isinstance(code.parent(code.statement(place)), ast.If):
+        return True
+    modules = (spelled(receiver(call)) for call in given or calls(place, "requires_grad_"))
+    return any(not module.removeprefix("self.").isidentifier() for module in modules)
