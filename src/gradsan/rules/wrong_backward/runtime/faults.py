@@ -11,3 +11,4 @@ class Fault(NamedTuple):
     other: int = 0  # The argument whose gradient it gets.
     line: int = 0  # Where the backward returned.
     scalar: bool = False  # The forward gives one number.
+    chains: bool = False  # What it returns would be right if multiplied by the incoming gradient.

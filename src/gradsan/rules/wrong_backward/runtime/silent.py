@@ -145,6 +145,7 @@ class Experiments(RuntimeCheck):
                 ],
                 kind=fault.kind,
                 names=(str(definition),),
+                figures=_figures(fault),
                 help=(advice, check),
                 notes=tuple(notes),
             )
@@ -155,6 +156,18 @@ def _can_copy(tensors: list[Any]) -> bool:
     """A fork cannot use a device."""
     readable = all(t.is_cpu and internals.has_values(t) and not t.is_complex() for t in tensors)
     return readable and sum(tensor.numel() for tensor in tensors) <= _MOST_ELEMENTS
+
+
+def _figures(fault: Fault) -> dict[str, int]:
+    """The positions concerned, and what is known to put the gradient right."""
+    from fractions import Fraction
+
+    figures = {"argument": fault.argument, "other": fault.other, "chains": int(fault.chains)}
+    lacking = 1 / (fault.factor or 1)
+    simple = Fraction(lacking).limit_denominator(8)
+    if abs(simple - lacking) < 2e-3 * abs(lacking):
+        figures |= {"numerator": simple.numerator, "denominator": simple.denominator}
+    return figures
 
 
 def _words(definition: Definition, fault: Fault) -> tuple[str, str]:

@@ -91,7 +91,7 @@ class Comparison:
         if not given.isfinite().all() or not rest.isfinite().all():
             return None
         if rest.any() and distance(given, rest.expand_as(given)) < 1e-9:
-            return self._ignoring(index, rest)
+            return self._ignoring(index, rest, probes)
         if measured is None or not (measured.changes * self._heeded).any():
             return None
         true, found = probes @ measured.changes.T, (given - rest) @ measured.directions.T
@@ -148,7 +148,7 @@ class Comparison:
         )
         return distance(probe @ (right - left) / (2 * step), gradient @ gradient) < 1e-3
 
-    def _ignoring(self, index: int, gradient: Tensor) -> Fault | None:
+    def _ignoring(self, index: int, gradient: Tensor, probes: Tensor) -> Fault | None:
         """A loss that takes its incoming gradient for 1 may be wrong even then."""
         if not slopes.matters(self.specimen, index):
             return None
@@ -157,7 +157,10 @@ class Comparison:
             if distance(true, found) >= _TOLERANCE + measured.noise:
                 if (fault := self._mismatch(index, true, found, False)) and fault.firm:
                     return fault
-        return Fault("ignored", index, True)
+        chains = probes.shape[1] in (1, len(gradient)) and self._gets(
+            index, probes, probes * gradient
+        )
+        return Fault("ignored", index, True, chains=chains)
 
     def _mismatch(self, index: int, true: Tensor, found: Tensor, straight: bool) -> Fault | None:
         recipe, measured = self.recipe, self._slopes[index]
