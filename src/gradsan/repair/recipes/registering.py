@@ -2,7 +2,6 @@
 
 import ast
 
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     Code,
     assignment,
@@ -17,6 +16,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes import definitions
 
 
 def build_before_optimizer(context: RepairContext) -> list[Candidate]:

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Callable
 
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     Code,
     Loop,
@@ -16,6 +15,7 @@ from gradsan.repair.code import (
     spelled,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes import definitions
 from gradsan.source.syntax import Function
 
 # As torch and transformers define them.

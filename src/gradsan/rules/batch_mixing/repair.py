@@ -2,9 +2,9 @@
 
 import ast
 
-from gradsan.repair import definitions
 from gradsan.repair.code import called, keyword, need, reads, receiver, shaped, spelled
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes import definitions
 
 
 def transpose(context: RepairContext) -> list[Candidate]:

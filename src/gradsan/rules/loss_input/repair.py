@@ -2,9 +2,9 @@
 
 import ast
 
-from gradsan.repair import definitions
 from gradsan.repair.code import Unfit, called, keyword, need, reads, shaped, spelled
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes import definitions
 from gradsan.semantics import operations as ops
 
 _PERMUTES = {"permute", "transpose", "contiguous"}

@@ -19,8 +19,8 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-from gradsan.repair.definitions import last_value
 from gradsan.repair.editor import Editor, atom
+from gradsan.repair.recipes.definitions import last_value
 from gradsan.repair.recipes.leaves import quoted, result_of, run_around, unflagged
 from gradsan.repair.recipes.registering import build_before_optimizer, build_optimizer_again
 from gradsan.source.syntax import unsubscripted

@@ -3,7 +3,6 @@
 import ast
 from dataclasses import replace
 
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     assignment,
     called,
@@ -13,6 +12,8 @@ from gradsan.repair.code import (
     spelled,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes import definitions
+from gradsan.repair.recipes.clearing import add_brackets
 from gradsan.repair.recipes.schedules import after_each_step, step_the_scheduler, steps_of
 from gradsan.rules.schedule_misuse.reading import is_sized_by
 
@@ -40,6 +41,8 @@ def without_argument(context: RepairContext) -> list[Candidate]:
 
 def add_step(context: RepairContext) -> list[Candidate]:
     need(not steps_of(context, context.name))
+    if edits := add_brackets(context.code, context.cause, f"{context.name}.step"):
+        return [Candidate(f"call `{context.name}.step()`", edits)]
     return step_the_scheduler(context, context.cause, context.one("step"), is_sized_by)
 
 

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable
 
 from gradsan.findings.model import Edit
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     bound,
     need,
@@ -14,6 +13,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes import definitions
 
 _LARGEST_FACTOR = 4  # A larger one is more likely a size of this call.
 

@@ -3,7 +3,6 @@
 import ast
 
 from gradsan.findings.names import is_inside
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     Code,
     assignments_to,
@@ -16,6 +15,7 @@ from gradsan.repair.code import (
     spelled,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes import definitions
 from gradsan.source.syntax import Function
 
 _JUMPS = ast.Return | ast.Yield | ast.Continue | ast.Break

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from gradsan.repair.code import Unfit, called, is_variable, keyword, need, spelled
-from gradsan.repair.definitions import last_value
 from gradsan.repair.editor import Editor, atom
+from gradsan.repair.recipes.definitions import last_value
 from gradsan.repair.recipes.mending import library
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops

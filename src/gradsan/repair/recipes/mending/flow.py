@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gradsan.findings.model import Edit
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     bound,
     called,
@@ -21,6 +20,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import RepairContext
 from gradsan.repair.editor import atom
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.mending.expressions import ENTRIES, Form, Rewriter, Value, taken_from
 from gradsan.source.syntax import Function, statements, targets
 

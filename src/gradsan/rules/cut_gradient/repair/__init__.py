@@ -8,7 +8,7 @@ RECIPES: Recipes = {
     "alias-write": [operations.write_through],
     "number copy numpy data detach state-dict": RECONNECT,
     "wrap": [operations.unwrap],
-    "wrap copy": [operations.without_copy],
+    "copied": [operations.without_copy],
     "checkpoint": [operations.change_checkpoint],
     "no-create-graph": [create_graph],
     "sample": [operations.reparameterise],
@@ -22,7 +22,8 @@ RECIPES: Recipes = {
         switches.gradients_on,
     ],
     "never-asked": [flags.ask_before_use, flags.ask_for_gradient],
-    "frozen": [flags.only_the_trainable, flags.unfreeze],
+    "frozen": [flags.unfreeze],
+    "frozen-input": [flags.only_the_trainable],
     "module-flag": [flags.call_the_method],
     "too-late": [flags.ask_earlier],
 }

@@ -3,9 +3,7 @@
 import ast
 
 from gradsan.findings.names import as_code, is_inside
-from gradsan.repair import definitions
 from gradsan.repair.code import (
-    Code,
     assignment,
     bound,
     called,
@@ -19,6 +17,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes import definitions
 
 
 def unfreeze(context: RepairContext) -> list[Candidate]:
@@ -90,9 +89,8 @@ def call_the_method(context: RepairContext) -> list[Candidate]:
 
 def only_the_trainable(context: RepairContext) -> list[Candidate]:
     """A part is frozen on purpose, and `autograd.grad` is asked about all parameters."""
-    code, places = context.code, [context.cause, *context.all("crash", "freeze", "frozen")]
-    asking = shaped(need([place for place in places if called(place) == "grad"])[0], ast.Call)
-    need(any(_freezes_a_part(code, place) for place in places))
+    code, asking = context.code, shaped(context.one("crash"), ast.Call)
+    need(called(asking) == "grad")
     inputs = need(asking.args[1:2] or [k.value for k in asking.keywords if k.arg == "inputs"])[0]
     whole = definitions.last_value(code, inputs)
     given = shaped(whole, ast.Call).args[0] if called(whole) in ("list", "tuple") else whole
@@ -105,14 +103,3 @@ def only_the_trainable(context: RepairContext) -> list[Candidate]:
     need(all(found in ([], [given]) for found in lists))
     edits = code.replace(whole, f"[p for p in {code.text(given)} if p.requires_grad]")
     return [Candidate("leave out the parameters that are frozen", edits, same_forward=True)]
-
-
-def _freezes_a_part(code: Code, place: ast.AST) -> bool:
-    if "requires_grad" not in spelled(code.statement(place)):
-        return False
-    loops = [loop.iter for loop in code.loops(place)[:1] if isinstance(loop, ast.For)]
-    given = [call for each in loops for call in calls(each, "parameters", "named_parameters")]
-    if given and isinstance(code.parent(code.statement(place)), ast.If):
-        return True
-    modules = (spelled(receiver(call)) for call in given or calls(place, "requires_grad_"))
-    return any(not module.removeprefix("self.").isidentifier() for module in modules)

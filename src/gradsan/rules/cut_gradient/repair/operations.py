@@ -2,7 +2,6 @@
 
 import ast
 
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     assignment,
     bound,
@@ -18,6 +17,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import atom
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.cuts import reconnect, without_reentry
 from gradsan.repair.recipes.leaves import drop_flag_at
 

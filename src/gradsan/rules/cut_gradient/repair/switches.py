@@ -3,7 +3,6 @@
 import ast
 
 from gradsan.findings.model import Edit
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     called,
     calls,
@@ -13,6 +12,7 @@ from gradsan.repair.code import (
     spelled,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.cuts import may_be_meant, switch_on
 from gradsan.source.syntax import Function
 

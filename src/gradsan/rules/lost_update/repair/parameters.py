@@ -4,7 +4,6 @@ import ast
 
 from gradsan.findings.model import Edit
 from gradsan.findings.names import as_code, is_inside
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     Code,
     Unfit,
@@ -22,6 +21,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.leaves import owner_of
 from gradsan.repair.recipes.registering import build_optimizer_again, is_handed_on, optimizer_name
 

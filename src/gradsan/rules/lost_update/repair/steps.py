@@ -4,7 +4,6 @@ import ast
 from itertools import takewhile
 
 from gradsan.findings.model import Edit
-from gradsan.repair import definitions
 from gradsan.repair.code import (
     assignment,
     bound,
@@ -18,6 +17,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.clearing import (
     add_brackets,
     first_backward,
