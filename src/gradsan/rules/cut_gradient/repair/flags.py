@@ -89,7 +89,7 @@ def call_the_method(context: RepairContext) -> list[Candidate]:
 
 def only_the_trainable(context: RepairContext) -> list[Candidate]:
     """A part is frozen on purpose, and `autograd.grad` is asked about all parameters."""
-    code, asking = context.code, shaped(context.one("crash"), ast.Call)
+    code, asking = context.code, shaped([*context.all("crash"), context.cause][0], ast.Call)
     need(called(asking) == "grad")
     inputs = need(asking.args[1:2] or [k.value for k in asking.keywords if k.arg == "inputs"])[0]
     whole = definitions.last_value(code, inputs)
