@@ -89,6 +89,94 @@ BUGS = {
         "carried",
         "`self.memory.fast.detach()`",
     ),
+    "states of stacked cells": (
+        """
+        class Stack(nn.ModuleList):
+            def forward(self, x, states):
+                new = []
+                for cell, state in zip(self, states):
+                    x = cell(x, state)
+                    new.append(x)
+                return x, new
+        """,
+        loop(
+            "net = Stack(nn.GRUCell(4, 4) for _ in range(2)); run = {'states': [None, None]}",
+            """
+            out, states = net(x, run["states"])
+            run.update(states=states)  # cause
+            loss = out.mean()
+            """,
+        ),
+        "stored",
+        "each tensor in `run['states']`",
+    ),
+    "average that a helper updates in place": (
+        """
+        def blend(average, new):
+            average.mul_(0.9).add_(new, alpha=0.1)  # cause
+        """,
+        loop(
+            NET + "centre = torch.zeros(4)",
+            "out = net(x)\nblend(centre, out.mean(0))\nloss = (out - centre).square().mean()",
+        ),
+        "buffer",
+        "`average.detach_()`",
+    ),
+    "memory that takes any fields": (
+        """
+        class Memory:
+            def __init__(self):
+                self.columns = collections.defaultdict(list)
+            def push(self, **fields):
+                for key, value in fields.items():
+                    self.columns[key].append(value)
+        """,
+        loop(
+            NET + "memory = Memory()",
+            """
+            code = net(x)
+            memory.push(seen=x, code=code)  # cause
+            loss = net(torch.cat(memory.columns["code"])).mean()
+            """,
+        ),
+        "collected",
+        "store `code.detach()`",
+    ),
+    "sum in a meter": (
+        """
+        class Meter:
+            total = count = 0
+            def update(self, value):
+                self.total += value  # cause
+                self.count += 1
+        """,
+        loop(NET + "meter = Meter()", "loss = net(x).mean()\nmeter.update(loss)")
+        + "(meter.total / meter.count).numpy()",
+        "stored",
+        "`self.total`",
+    ),
+    "attribute that training needs": (
+        CELL
+        + """
+            def forward(self, x):
+                self.out = self.mix(x)
+        """,
+        loop("net = Cell()", "net(x)\nloss = net.out.mean()") + "net.out.numpy()  # cause",
+        "direct",
+        "`.detach()` here",
+    ),
+    "number in a dict of weighted terms": (
+        """
+        def terms(out):
+            return {"fit": out.square().mean(), "size": out.abs().mean().item()}  # cause
+        """,
+        loop(
+            NET + "weights = {'fit': 1.0, 'size': 0.5}",
+            "parts = terms(net(x))\nloss = sum(parts[key] * weights[key] for key in parts)",
+        ),
+        "number",
+        "a term of `loss`",
+    ),
     "set by name in a helper": (
         """
         class Centre(nn.Module):
@@ -319,6 +407,32 @@ def test_the_pattern_of_repeated_layers_is_not_taken_for_a_copied_model(tmp_path
     """
     result, _ = run(tmp_path, "", loop(setup, 'loss = net["stack"](x).mean()', steps=12))
     assert [(f["severity"], f["kind"]) for f in result.findings] == [("note", "idle")]
+
+
+@pytest.mark.parametrize(
+    ("bound", "taken", "kinds"),
+    [("hard", "code", ["estimate"]), ("hard", "hard", []), ("_", "code", [])],
+)
+def test_an_estimate_that_the_next_layer_goes_round(bound, taken, kinds, tmp_path):
+    parts = """
+        def binarise(soft):
+            return (soft.sign() - soft).detach() + soft, (soft.abs() - 1).square().mean()
+    """
+    loss = f"code = net[0](x)\n{bound}, pull = binarise(code)\nloss = net[2]({taken}).mean() + pull"
+    result, _ = run(tmp_path, parts, loop(NET, loss))
+    assert [finding["kind"] for finding in result.findings] == kinds, result.stderr
+
+
+@pytest.mark.parametrize(("kept", "kinds"), [("iter", ["still-frozen"]), ("list", [])])
+def test_a_switch_that_cannot_unfreeze(kept, kinds, tmp_path):
+    parts = """
+        def learn(weights, on):
+            for weight in weights:
+                weight.requires_grad_(on)
+    """
+    setup = f"body = {kept}(net[0].parameters())\nlearn(body, on=False)\nlearn(body, on=True)"
+    result, _ = run(tmp_path, parts, loop(NET + setup, "loss = net(x).square().mean()"))
+    assert [finding["kind"] for finding in result.findings] == kinds, result.stderr
 
 
 @pytest.mark.parametrize(

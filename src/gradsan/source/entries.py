@@ -7,6 +7,7 @@ from gradsan.semantics import operations
 from gradsan.source.syntax import called
 
 Path = tuple[str, ...]
+Find = Callable[[ast.AST], list[Path]]  # Knows the paths in a variable, or in a call's result.
 ANY = "[*]"  # An item or a field that the source does not name.
 _OFTEN_THE_SAME_TENSOR = operations.CONVERSIONS | {"contiguous"}
 _SEQUENCES = ("list", "tuple", "deque")
@@ -42,27 +43,35 @@ def as_code(owner: ast.expr, path: Path) -> str:
     return ast.unparse(owner) + "".join(path)
 
 
-def within(node: ast.AST | None, find: Callable[[ast.AST], Path | None]) -> Path | None:
-    """The object's path in the value of `node`. `find` knows it of variables and of calls."""
+def within(node: ast.AST | None, find: Find) -> list[Path]:
+    """The object's paths in the value of `node`."""
     if node is None:
-        return None
-    if (found := find(node)) is not None:
-        return found
-    for steps, part in _parts(node):
-        if (found := within(part, find)) is not None:
-            return (*steps, *found)
-    return None
+        return []
+    nested = ((*steps, *path) for steps, part in _parts(node) for path in within(part, find))
+    return find(node) or list(nested)
 
 
-def innermost(node: ast.expr, find: Callable[[ast.AST], Path | None]) -> str:
+def in_elements(node: ast.expr, find: Find) -> list[Path]:
+    """The object's paths in what a loop over `node` takes."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=owner, attr="values")):
+            return in_elements(owner, find)
+        case ast.Call(func=ast.Attribute(value=owner, attr="items")):
+            return [("[1]", *path) for path in in_elements(owner, find)]
+        case ast.Call(func=ast.Name(id="zip" | "enumerate" as name), args=parts):
+            places = enumerate(parts, start=name == "enumerate")
+            return [(f"[{i}]", *path) for i, part in places for path in in_elements(part, find)]
+    return [path[1:] for path in within(node, find) if path]
+
+
+def innermost(node: ast.expr, find: Find) -> str:
     """The object itself as code, if `node` holds it in a way that can be written."""
     parts = [part for _, part in _parts(node)]
-    if (found := find(node)) is not None:
-        if (code := as_code(node, found)) or not isinstance(node, ast.Call):
+    if found := find(node):
+        if (code := as_code(node, found[0])) or not isinstance(node, ast.Call):
             return code
         parts = [*node.args, *(keyword.value for keyword in node.keywords)]  # As of a dataclass.
-    holding = (part for part in parts if within(part, find) is not None)
-    return next((innermost(part, find) for part in holding), "")
+    return next((innermost(part, find) for part in parts if within(part, find)), "")
 
 
 def _parts(node: ast.AST) -> Iterable[tuple[Path, ast.expr]]:
@@ -70,14 +79,21 @@ def _parts(node: ast.AST) -> Iterable[tuple[Path, ast.expr]]:
     match node:
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
             if any(isinstance(part, ast.Starred) for part in parts):
-                return [((ANY,), part) for part in parts]
+                return [(() if isinstance(x, ast.Starred) else (ANY,), x) for x in parts]
             return [((f"[{index}]",), part) for index, part in enumerate(parts)]
         case ast.Dict(keys=keys, values=parts):
             return [((item(k),) if k else (), part) for k, part in zip(keys, parts, strict=True)]
         case ast.ListComp(elt=part) | ast.GeneratorExp(elt=part) | ast.DictComp(value=part):
             return [((ANY,), part)]
+        case ast.Starred(value=part):
+            return [((), part)]
         case ast.IfExp(body=one, orelse=other):
             return [((), one), ((), other)]
+    return _parts_of_call(node)
+
+
+def _parts_of_call(node: ast.AST) -> Iterable[tuple[Path, ast.expr]]:
+    match node:
         case ast.Call(func=ast.Attribute(value=part)) if called(node) in _OFTEN_THE_SAME_TENSOR:
             return [((), part)]
         case ast.Call(func=ast.Name(id=name), args=[part, *_]) if name in _SEQUENCES:

@@ -11,7 +11,9 @@ from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
+from gradsan.semantics import operations
 from gradsan.source import flow, places
+from gradsan.source.following import Hop
 from gradsan.source.sites import Place, Site
 
 _TAKERS = {
@@ -23,6 +25,8 @@ _TAKERS = {
     "Can't call map_() on Variable that requires grad": "`map_`",
     "Can't export tensors that require gradient": "DLPack",
 }
+_IN_USE = "training needs this value: go on with a local variable, and store it with `.detach()`"
+_AVERAGING = operations.SCALINGS | operations.CONVERSIONS
 
 
 def diagnose(crash: Crash) -> Finding | None:
@@ -35,7 +39,10 @@ def diagnose(crash: Crash) -> Finding | None:
     made = None if tensor is None else crash.evidence.log.producer(tensor)
     site = made and made.site
     origin = at(site and site.outside_modules(crash.site), "gave it history", "made")
-    if tensor is not None and made and (store := _store(crash, tensor, made)):
+    store = _store(crash, tensor, made) if tensor is not None and made else None
+    if store and made and taker == "NumPy" and _is_only_name(made, store[1]):
+        store = None
+    if store and made:
         name, place = store
         if site and (leaving := _unseen_return(crash, site, place)):
             value = f"`{leaving.value}`" if leaving.value else "the result"
@@ -58,7 +65,7 @@ def diagnose(crash: Crash) -> Finding | None:
             within=site,
             kind="stored",
             names=(name,),
-            help=("store it with `.detach()`",),
+            help=(_IN_USE if _is_only_name(made, place) else "store it with `.detach()`",),
         )
     advice = "add `.detach()` here"
     notes = ("if the result is meant to be part of the loss, stay in torch operations instead",)
@@ -81,6 +88,8 @@ def _store(crash: Crash, tensor: Tensor, made: Op) -> tuple[str, Place] | None:
     """If the tensor, or its parts, came out of a container: its name, and what fills it."""
     log, nodes = crash.evidence.log, ast.walk(crash.site.place.node or ast.AST())
     makers = log.inputs(made) if made.name in ("stack", "cat") else []
+    if total := _running_total(crash, made):
+        return total
     named = any(crash.value(node) is tensor for node in nodes if isinstance(node, ast.Name))
     if not internals.has_history(tensor) or (named and not makers):
         return None
@@ -93,7 +102,26 @@ def _store(crash: Crash, tensor: Tensor, made: Op) -> tuple[str, Place] | None:
     return next(((hop.name, hop.place) for hop in hops if hop.lasting), None)
 
 
-def _unseen_return(crash: Crash, made: Site, store: Place) -> flow.Hop | None:
+def _is_only_name(made: Op, store: Place) -> bool:
+    """Whether training uses the value, and can have it only from where it is stored."""
+    value = getattr(store.statement, "value", None)
+    return bool(
+        made.site and made.site.reached and any(c.place.node is value for c in made.site.calls)
+    )
+
+
+def _running_total(crash: Crash, made: Op) -> tuple[str, Place] | None:
+    """A sum for the log that the tensor is, or is the mean of, and that no backward uses."""
+    log, op = crash.evidence.log, made
+    while op.does in _AVERAGING and op.tensors == 1 and (parents := log.inputs(op)):
+        op = parents[-1]
+    if op.does != "add" or op.site is None or op.site.reached or not op.links:
+        return None
+    hop = next((hop for hop in flow.hops(op.site) if hop.shared), None)
+    return (hop.entry, hop.place) if hop else None
+
+
+def _unseen_return(crash: Crash, made: Site, store: Place) -> Hop | None:
     """Where a function that no backward needs returns the tensor, if the statement that keeps it
     has it only within something else, such as a `zip`."""
     evidence, site = crash.evidence, made.outside_modules(crash.site)

@@ -8,6 +8,7 @@ RULE = Rule(
         *CUTS,
         "frozen",
         "frozen-input",
+        "still-frozen",
         "copied",
         "module-flag",
         "constant",

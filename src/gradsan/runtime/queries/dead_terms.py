@@ -18,6 +18,8 @@ from gradsan.source.sites import Site
 
 _GATHERINGS = operations.MOVES | operations.CONVERSIONS
 _MOST_TERMS = 64
+_MOST_SETTINGS = 10_000
+_Setting = tuple[Site | None, float | None]
 
 
 @dataclass
@@ -31,6 +33,8 @@ class DeadTerms:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._numbers: dict[Site | None, set[float | None]] = {}
+        # The numbers that earlier steps computed with. One that comes again came from no tensor.
+        self._settings: set[_Setting] = set()
 
     def of(self, backward: LiveBackward) -> Iterable[tuple[Cut, Term]]:
         """One for each site that cuts."""
@@ -39,7 +43,9 @@ class DeadTerms:
             return ()
         terms = [term for term in _dead_terms(lineage) if self._varies(term)]
         # A value that also serves elsewhere in the loss is a target or a stabiliser.
-        elsewhere = _reached_without(lineage, terms) if terms else set()
+        elsewhere = _reached_without(lineage, terms, self._settings) if terms else set()
+        if len(self._settings) < _MOST_SETTINGS:
+            self._settings.update((op.site, op.scalar) for op in lineage.parents if op.scalar)
         found: dict[Site, tuple[Cut, Term]] = {}
         for term in sorted(terms, key=lambda term: term.total.tick)[:_MOST_TERMS]:
             near = (cut for part in term.parts for cut in lineage.cuts(part)[:8])
@@ -134,13 +140,14 @@ def _is_custom(op: Op) -> bool:
     return op.in_function or (op.site is not None and op.site.in_custom_forward)
 
 
-def _reached_without(lineage: Lineage, terms: list[Term]) -> set[Op]:
+def _reached_without(lineage: Lineage, terms: list[Term], settings: set[_Setting]) -> set[Op]:
     """The loss's ancestors by any way but the dead terms' places in their sums."""
     barred = {(term.total, part) for term in terms for part in term.parts}
     found, waiting = {lineage.root}, [lineage.root]
     while waiting:
         op = waiting.pop()
-        for parent in lineage.parents.get(op, ()):
+        fixed = op.tensors and (op.site, op.scalar) in settings
+        for parent in lineage.operands(op) if fixed else lineage.parents.get(op, ()):
             if parent not in found and (op, parent) not in barred:
                 found.add(parent)
                 waiting.append(parent)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
@@ -13,9 +14,11 @@ from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
 from gradsan.source import flow, places, syntax
-from gradsan.source.sites import Site
+from gradsan.source.following import Hop
+from gradsan.source.sites import Place, Site
 
 _MOST_CARRIERS = 6
+_AVERAGING = operations.UPDATES | {"lerp"}
 _NOT_RETAIN = (
     "`retain_graph=True` is not the fix here: backward would go through old steps, with leaves "
     "that have been updated since"
@@ -24,8 +27,14 @@ _NOT_RETAIN = (
 
 def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     crash, seam = reuse.crash, _at_end_of_turn(reuse, seam)
+    if _fills(seam):
+        return _in_buffer(reuse, seam)
     hops = reuse.hops(seam)
-    hop = flow.carrier(hops) or reuse.hooked(seam) or next(reversed(hops), None)
+    hop = (
+        flow.carrier(hops, reuse.second.site)
+        or reuse.hooked(seam, replaced=True)
+        or next(reversed(hops), None)
+    )
     place = hop.place if hop else seam.site.outside_modules(reuse.second.site).place
     name = hop.name if hop else places.result_name(place)
     related: list[Location | None] = []
@@ -34,17 +43,7 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     written = syntax.targets(statement)
     if hop and hop.passed:
         related.append(hop.passed.location("hands it over", "passed"))
-    if seam.made.in_place and (not written or syntax.unsubscripted(written[0]) is not written[0]):
-        kind, place = "buffer", seam.site.place
-        label = f"this write chains onto the history that `{name}` already has"
-        advice = (
-            f"call `{name}.detach_()` before the first write of each step, or make `{name}` anew"
-        )
-        related.append(at(_birth_of(crash, seam.made), "made once, and reused", "made"))
-        if _writes_used_values(reuse, seam):
-            kind, label = "kept", "writes values whose graph a backward then frees"
-            advice = f"`.detach()` the values that are written into `{name}` here"
-    elif hop and hop.collects:
+    if hop and hop.collects:
         kind, label = "collected", "what earlier steps put here is still in the loss"
         advice = f"empty `{name}` after each backward"
         if _has_other_way(crash, seam):
@@ -68,7 +67,7 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
             related.append(at(user.site, "builds on it", "used", reuse.second.step))
     message = f"`{entry or name}` carries {_which_graph(reuse, seam)}"
     others = [other for other in _other_carriers(reuse, seams) if other not in (entry, name)]
-    if others and kind in ("carried", "stored", "collected"):
+    if others and kind != "total":
         message += f", and so do{'es' * (len(others) == 1)} {listed(others)}"
     return reuse.finding(
         seam,
@@ -86,6 +85,41 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     )
 
 
+def _in_buffer(reuse: Reuse, seam: Seam) -> Finding:
+    place = seam.site.place
+    kind, name = "buffer", _written_to(place)
+    label = f"this write chains onto the history that `{name}` already has"
+    advice = f"call `{name}.detach_()` before the first write of each step, or make `{name}` anew"
+    if _writes_used_values(reuse, seam):
+        kind, label = "kept", "writes values whose graph a backward then frees"
+        advice = f"`.detach()` the values that are written into `{name}` here"
+    elif seam.made.does in _AVERAGING:
+        advice += "; if it is a statistic that needs no gradient, update it under `torch.no_grad()`"
+    message = f"`{name}` carries {_which_graph(reuse, seam)}"
+    related = [at(_birth_of(reuse.crash, seam.made), "made once, and reused", "made")]
+    return reuse.finding(
+        seam, kind, name, message, place, label, related, advice, seam.site, _NOT_RETAIN
+    )
+
+
+def _fills(seam: Seam) -> bool:
+    """Whether the old value is a write that no variable takes the result of."""
+    place = seam.site.place
+    if isinstance(place.statement, ast.Expr):
+        return seam.made.in_place and place.statement.value is place.node
+    into = syntax.targets(place.statement)[:1]
+    return seam.made.in_place and any(isinstance(target, ast.Subscript) for target in into)
+
+
+def _written_to(place: Place) -> str:
+    """The start of a chain such as `mean.mul_(0.9).add_(new)`."""
+    while syntax.called(inner := syntax.receiver(place.node)).endswith("_") and isinstance(
+        inner, ast.Call
+    ):
+        place = place.at(inner)
+    return places.subject_name(place)
+
+
 def _which_graph(reuse: Reuse, seam: Seam) -> str:
     step = reuse.crash.evidence.log.step_of_node(seam.producer) or reuse.first.step
     step = min(step, reuse.first.step)  # It may have been made after that step's backward.
@@ -94,27 +128,29 @@ def _which_graph(reuse: Reuse, seam: Seam) -> str:
     return f"the graph of step {step} into step {reuse.second.step}"
 
 
-def _store_detached(hop: flow.Hop) -> str:
+def _store_detached(hop: Hop) -> str:
     short = hop.value and hop.value == syntax.spelled(ast.parse(hop.value))
     return f"store `{hop.value}.detach()`" if short else "`.detach()` what is stored"
 
 
-def _cut_between_steps(hop: flow.Hop | None, seam: Seam, has_parts: bool) -> str:
+def _cut_between_steps(hop: Hop | None, seam: Seam, has_parts: bool) -> str:
     if hop is None:
         return "`.detach()` this result where it is kept for the next step, or reset what keeps it"
     if hop.entry.startswith("getattr("):
         return f"{_store_detached(hop)}, unless this step's loss is to train through it"
     state, written = hop.entry, [*map(ast.unparse, syntax.stored_in(hop.place.node or ast.AST()))]
-    if has_parts or not state or (state.endswith("]") and state not in written):
-        how = f": `.detach()` each tensor in `{hop.name}`"
-    elif seam.made.name.startswith("lstm") and state != hop.name:
+    if has_parts or (state not in written and re.search(r"\[\d+]$", state)):
+        how = (
+            f": `.detach()` each tensor in `{hop.name if has_parts else state.rpartition('[')[0]}`"
+        )
+    elif not hop.exact or (seam.made.name.startswith("lstm") and state != hop.name):
         how = f": `.detach()` each tensor in `{state}`"
     elif state in written or not written:
         how = f" with `{state} = {state}.detach()`"
     else:  # The field of a named tuple cannot be assigned to.
         how = f": replace `{state}` by `{state}.detach()`"
     advice = f"cut the history between steps{how}, or reset it if the steps are unrelated"
-    if seam.made.does in (*operations.SUMS, "lerp") or hop.passed:
+    if seam.made.does in _AVERAGING or hop.passed:
         return f"{advice}; if it is a statistic that needs no gradient, {_store_detached(hop)}"
     return advice
 
@@ -130,8 +166,12 @@ def _has_other_way(crash: Crash, seam: Seam) -> bool:
 def _other_carriers(reuse: Reuse, seams: list[Seam]) -> list[str]:
     """The error comes back until the last of them is cut."""
     distinct = list({seam.site: seam for seam in seams}.values())[:_MOST_CARRIERS]
-    found = (flow.carrier(reuse.hops(seam)) for seam in distinct if reuse.is_remade(seam))
-    return list(dict.fromkeys(hop.entry or hop.name for hop in found if hop))
+    found = (
+        flow.carrier(reuse.hops(seam), reuse.second.site)
+        for seam in distinct
+        if reuse.is_remade(seam)
+    )
+    return list(dict.fromkeys(hop.entry for hop in found if hop))
 
 
 def _writes_used_values(reuse: Reuse, seam: Seam) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
 from gradsan.rules.stale_graph.runtime.reuse import Reuse, Seam
@@ -62,6 +64,10 @@ def _making(reuse: Reuse, seam: Seam) -> tuple[Place, str, str]:
     crash, second = reuse.crash, reuse.second
     if hop := next((hop for hop in reuse.hops(seam) if hop.shared and not hop.passed), None):
         return hop.place, hop.name, hop.entry
+    statement = seam.site.outside_modules(second.site).place.statement
+    if isinstance(statement, ast.Expr) and not syntax.stored_in(statement):  # Run for its hooks.
+        if hop := reuse.hooked(seam, replaced=False):
+            return hop.place, hop.name, hop.entry
     # Skip the frames of helpers that also run in every step: it is their call that runs once.
     fresh = (crash.op_of(n) for n in crash.walk.nodes if n >= reuse.first.clock)
     looping = {call.code for op in fresh if op and op.site for call in op.site.calls}

@@ -13,6 +13,7 @@ from gradsan.runtime.queries import graph_picture, holders, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at, doubts
 from gradsan.source import flow
+from gradsan.source.following import Hop
 from gradsan.source.sites import Place, Site
 
 
@@ -79,18 +80,21 @@ class Reuse:
         tensors = self.crash.walk.leaves_below([seam.producer])
         return list(dict.fromkeys(map(self.crash.name, tensors)))
 
-    def hops(self, seam: Seam) -> list[flow.Hop]:
+    def hops(self, seam: Seam) -> list[Hop]:
         return flow.hops(seam.site, self.crash.evidence.sites.texts)
 
-    def hooked(self, seam: Seam) -> flow.Hop | None:
+    def hooked(self, seam: Seam, replaced: bool) -> Hop | None:
         """Where code that the source does not lead to, such as a hook, stored the old value. That
-        shows in who still holds it, or holds its successor."""
-        crash, scopes = self.crash, [call.place.scope for call in seam.site.calls]
+        shows in who still holds it, or, if it may have been `replaced`, its successor."""
+        crash, user = self.crash, self.crash.op_of(seam.consumer)
+        sites = filter(None, (seam.site, self.second.site, user and user.site))
+        scopes = [call.place.scope for site in sites for call in site.calls]
         held = []
         for holding in holders.tensors(crash.holdings):
             if holding.holder and (node := internals.node_of(holding.value)):
                 op = crash.op_of(number := numbering.number_of(node))
-                if op is seam.made or (op and op.site is seam.site and number in crash.walk.nodes):
+                follows = op and op.site is seam.site and number in crash.walk.nodes
+                if op is seam.made or (replaced and follows):
                     held.append((op is not seam.made, holding))
         for _, holding in sorted(held, key=lambda pair: pair[0])[:8]:
             place, _ = storing.storing_line(crash.evidence, holding)

@@ -11,7 +11,8 @@ from gradsan.rules.stale_graph.runtime.reuse import Reuse, Seam
 from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import entries, flow, places, syntax
-from gradsan.source.sites import Place, Site
+from gradsan.source.following import Hop
+from gradsan.source.sites import Site
 
 
 @dataclass
@@ -26,7 +27,7 @@ class _Shared:
         self.leaves = self.reuse.leaves(self.seam)
         self.hops = [hop for hop in self.reuse.hops(self.seam) if not hop.passed]
         last = self.hops[-1] if self.hops else None
-        self.name = last.entry or last.name if last else places.result_name(self.seam.site.place)
+        self.name = last.entry if last else places.result_name(self.seam.site.place)
         forward = self.seam.site.outside_modules(self.second)
         self.made = at(forward, "both losses depend on this", "made")
 
@@ -68,7 +69,7 @@ def _undetached(shared: _Shared, applied: list[Leaf]) -> Finding | None:
     if user is None or user.site is None or not trains:
         return None
     site = user.site.outside_modules(seam.site)
-    operand = _operand(site.place, shared.hops)
+    operand = _operand(site, shared.hops)
     shared.name = operand or shared.name
     taken = f"pass `{operand}.detach()` here" if operand else "`.detach()` it here"
     return shared.finding(
@@ -95,12 +96,13 @@ def _reaches_more(shared: _Shared) -> bool:
     return bool(own) and (not waiting or bool(others - waiting - {None}))
 
 
-def _operand(place: Place, hops: list[flow.Hop]) -> str:
-    """What the expression at `place` calls the shared value."""
+def _operand(site: Site, hops: list[Hop]) -> str:
+    """What the expression at `site` calls the shared value."""
+    place = site.place
     nodes = [node for node in ast.walk(place.node or ast.AST()) if entries.path_of(node)]
     written = set(map(ast.unparse, nodes))
-    if known := [hop.entry for hop in hops if hop.entry in written]:
-        return known[-1]
+    if known := written & flow.aliases(site, {hop.entry for hop in hops if hop.exact}):
+        return min(known)
     call = place.node
     given = [*call.args, syntax.receiver(call)] if isinstance(call, ast.Call) else []
     paths = [ast.unparse(node) for node in given if node and entries.path_of(node)]
