@@ -7,6 +7,7 @@ import harness
 import pytest
 
 from gradsan.findings.model import Finding, Location
+from gradsan.findings.scene import Scene
 from gradsan.repair.candidates import proposals, suggest
 from gradsan.rules import RULES, recipes
 from gradsan.source.files import read
@@ -59,8 +60,8 @@ def test_nothing_for_a_file_that_is_no_longer_what_ran(tmp_path, content):
     cause = Location("a.py", 1, 5, 1, len(line) + 1, source=line)
     finding = Finding("needless-grad", "note", "", cause, kind="tensor")
     (tmp_path / "a.py").write_text(line)
-    assert "+x = torch.eye(3)\n" in suggest(finding, recipes(finding.rule), tmp_path).diff
+    assert "+x = torch.eye(3)\n" in suggest(finding, recipes(finding.rule), tmp_path, Scene()).diff
     (tmp_path / "a.py").unlink()
     if content is not None:
         (tmp_path / "a.py").write_bytes(content)
-    assert suggest(finding, recipes(finding.rule), tmp_path) is None
+    assert suggest(finding, recipes(finding.rule), tmp_path, Scene()) is None

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Finding, Fix
+from gradsan.findings.scene import Scene
 from gradsan.repair.code import Unfit
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-from gradsan.repair.doubts import misses_a_tensor
+from gradsan.repair.doubts import is_supported
 from gradsan.repair.editor import Editor
 from gradsan.source.files import Source, read
 from gradsan.source.patches import Patch, patch
@@ -36,10 +37,13 @@ def proposals(
     finding: Finding, table: Recipes, sources: Callable[[str], Source]
 ) -> Iterator[list[Proposal]]:
     """Groups of rivals, the best first. A later group is for when no earlier one works."""
-    context = RepairContext(finding, Editor(sources))
+    return _proposals(RepairContext(finding, Editor(sources)), table)
+
+
+def _proposals(context: RepairContext, table: Recipes) -> Iterator[list[Proposal]]:
     seen: set[object] = set()
     for kinds, recipes in table.items():
-        for recipe in recipes if finding.kind in kinds.split() else ():
+        for recipe in recipes if context.finding.kind in kinds.split() else ():
             try:
                 rivals = [_applied(context.code, candidate) for candidate in recipe(context)]
             except (Unfit, GradsanError, RecursionError):
@@ -80,10 +84,16 @@ def _import_torch(code: Editor, source: Source, edits: Sequence[Edit]) -> list[E
     return code.insert_before(first, "import torch")
 
 
-def suggest(finding: Finding, table: Recipes, folder: Path) -> Fix | None:
-    """The first edit that the source says nothing against. Paths are relative to `folder`."""
-    for best, *_ in proposals(finding, table, lambda path: Source(path, read(folder / path).data)):
-        if best.candidate.needs_trial or any(map(misses_a_tensor, best.patches)):
-            continue
-        return Fix(best.candidate.description, tuple(best.candidate.edits), diff=best.diff)
+def suggest(finding: Finding, table: Recipes, folder: Path, scene: Scene) -> Fix | None:
+    """The first edit that the facts of the run support. Paths are relative to `folder`."""
+    code = Editor(lambda path: Source(path, read(folder / path).data))
+    context = RepairContext(finding, code, scene)
+    for rivals in _proposals(context, table):
+        shown = (rival for rival in rivals if not rival.candidate.needs_trial)
+        left = [each for each in shown if is_supported(context, each.candidate, each.patches)]
+        if len(left) > 1 and any(each.candidate.cuts for each in left):
+            return None  # They train differently, and nothing decides between them.
+        if left:
+            best = left[0]
+            return Fix(best.candidate.description, tuple(best.candidate.edits), diff=best.diff)
     return None

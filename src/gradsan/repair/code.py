@@ -7,7 +7,14 @@ from typing import TypeVar
 from gradsan.findings.model import Location
 from gradsan.semantics import operations as ops
 from gradsan.source.files import Source
-from gradsan.source.syntax import Function, package_of, statements, unsubscripted
+from gradsan.source.syntax import (
+    Function,
+    flattened,
+    package_of,
+    statements,
+    targets,
+    unsubscripted,
+)
 
 Loop = ast.For | ast.While
 T = TypeVar("T")
@@ -146,6 +153,19 @@ class Code:
 
     def text(self, node: ast.expr | ast.stmt | ast.keyword) -> str:
         return self.source(node).segment(node)
+
+    def locate(self, node: ast.expr | ast.stmt) -> Location:
+        return self.source(node).locate(node)
+
+    def last_assignment(self, variable: ast.expr) -> ast.stmt | None:
+        """The nearest above it in its function; for a variable that is being set, its own."""
+        own, name = self.statement(variable), spelled(variable)
+        is_set = isinstance(getattr(variable, "ctx", None), ast.Store)
+        found = (s for s in simple_statements(self.scope(own)) if s.lineno < own.lineno + is_set)
+        setting = [
+            s for s in found if name in {spelled(x) for t in targets(s) for x in flattened(t)}
+        ]
+        return setting[-1] if setting else None
 
     def parent(self, node: ast.AST) -> ast.AST:
         return need(self._parents.get(node))

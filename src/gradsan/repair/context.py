@@ -4,12 +4,14 @@ import ast
 import builtins
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from gradsan.findings.model import Edit, Finding
+from gradsan.findings.scene import Scene
 from gradsan.repair.code import Unfit, assignments_to, called, calls, keyword, need, spelled
 from gradsan.repair.editor import Editor
+from gradsan.repair.values import Values
 from gradsan.source.syntax import Function
 
 _WRAPPERS = {"Sequential", "DataParallel", "DistributedDataParallel", "DDP"}
@@ -31,6 +33,11 @@ class RepairContext:
 
     finding: Finding
     code: Editor
+    scene: Scene = field(default_factory=Scene)  # Blank in `gradsan fix`, whose trials judge.
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self.code, self.scene)
 
     @cached_property
     def cause(self) -> ast.expr | ast.stmt:
@@ -48,7 +55,8 @@ class RepairContext:
     def callers(self) -> list[ast.expr | ast.stmt]:
         """Innermost first. A finding leaves out those that are among its related places."""
         code, listed = self.code, [self.code.find(place) for place in self.finding.callers]
-        others = [c for c in (*listed, *self.all("made", "update")) if isinstance(c, ast.Call)]
+        related = self.all("made", "update", "passed")
+        others = [c for c in (*listed, *related) if isinstance(c, ast.Call)]
         tree = code.source(self.cause).tree
         defined = {n.name for n in ast.walk(tree) if isinstance(n, Function | ast.ClassDef)}
         chain: list[ast.expr | ast.stmt] = []

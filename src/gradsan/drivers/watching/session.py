@@ -76,6 +76,8 @@ class Session:
         self._launched = False
         self._written_as: list[int | None] = []  # The rank, if it has been asked for.
         self._diagnosed: int | None = None
+        self._inherited: Sequence[Finding] = ()  # From an inner session, which had the facts.
+        self._error: BaseException | None = None  # Only while it is being diagnosed.
 
     def __enter__(self) -> Self:
         self.start()
@@ -168,17 +170,22 @@ class Session:
     def _announce(self, finding: Finding, at_once: bool) -> None:
         rank = self.publisher.rank
         ranks = () if rank is None else (rank,)
-        finding = dataclasses.replace(finding, ranks=ranks, fix=self._suggested(finding))
+        fix = finding.fix if finding in self._inherited else self._suggested(finding)
+        finding = dataclasses.replace(finding, ranks=ranks, fix=fix)
         self.results.amend(finding)
         self._write_so_far()
         if at_once:
             self.publisher.show(finding)
 
     def _suggested(self, finding: Finding) -> Fix | None:
+        if self.monitor is None:
+            return None
         try:
             from gradsan.repair.candidates import suggest
+            from gradsan.runtime.queries.scene import scene_of
 
-            return suggest(finding, rules.recipes(finding.rule), self._folder)
+            with scene_of(self.monitor.evidence, self._error) as scene:
+                return suggest(finding, rules.recipes(finding.rule), self._folder, scene)
         except Exception:  # The finding stands without it.
             if os.environ.get("GRADSAN_STRICT"):
                 raise
@@ -192,7 +199,11 @@ class Session:
             if any(f.crash for child in self._reports_of_children() for f in child.findings):
                 self.cut_short = True
                 return
-            self._out_of_memory = self.monitor.diagnose(error)
+            self._error = error
+            try:
+                self._out_of_memory = self.monitor.diagnose(error)
+            finally:
+                self._error = None
             self.cut_short = not self._out_of_memory
 
     def report(self) -> Report:
@@ -266,7 +277,7 @@ class Session:
         return report
 
     def resume_after(self, inner: Session, report: Report) -> None:
-        self._diagnosed = inner._diagnosed
+        self._diagnosed, self._inherited = inner._diagnosed, report.findings
         for finding in report.findings:
             self.publisher.mark_shown(finding)
         self.results.add(filter(self.options.settings.allows, report.findings))

@@ -5,6 +5,7 @@ import ast
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     Unfit,
+    bound,
     called,
     calls,
     is_variable,
@@ -18,13 +19,15 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.semantics import operations as ops
-from gradsan.source.syntax import unsubscripted
+from gradsan.source.syntax import Function, unsubscripted
 
 _SYMBOLS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@",
     ast.Mod: "%", ast.FloorDiv: "//",
 }  # fmt: skip
-_NO_OTHER_FORM = ops.FILLS | {"detach", "requires_grad", "set"}
+_HAVE_ANOTHER_FORM = (ops.DIFFERENTIABLE - ops.FILLS).union(
+    ops.SCATTERS, ops.VIEWS, ops.MASKS, ops.SATURATES, ("resize", "resize_as")
+)
 
 
 def same_forward(description: str, edits: list[Edit]) -> list[Candidate]:
@@ -41,11 +44,20 @@ def _may_rebind(code: Editor, statement: ast.stmt, target: ast.expr) -> bool:
     """A new tensor under the old name helps only if that name is what the code goes on to use."""
     if not is_variable(target) or code.switch(statement):
         return False
-    uses = reads(code.scope(statement), spelled(target))
+    name, scope, loops = spelled(target), code.scope(statement), code.loops(statement)
+    over = [x for x in loops if isinstance(x, ast.For) and name in bound(x.target)]
+    uses = reads(over[0] if over else scope, name)
     later = any(use.lineno > (statement.end_lineno or 0) for use in uses)
-    loops = code.loops(statement)
-    over = any(isinstance(x, ast.For) and spelled(x.target) == spelled(target) for x in loops)
-    return isinstance(target, ast.Attribute) or later or (bool(loops) and not over)
+    is_argument = any(isinstance(n, ast.arg) and n.arg == name for n in ast.walk(scope))
+    is_callers = over or (is_argument and isinstance(scope, Function))
+    return _is_state(target) or later or (bool(loops) and not is_callers)
+
+
+def is_unrecorded(code: Editor, node: ast.AST) -> bool:
+    """Under `no_grad`, as a block around it or as the decorator of its function."""
+    decorators = getattr(code.scope(node), "decorator_list", ())
+    names = {called(x) or getattr(x, "attr", "") for x in decorators}
+    return bool(code.switch(node)) or not names.isdisjoint(ops.SWITCHES)
 
 
 def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
@@ -53,7 +65,7 @@ def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
     call, name = shaped(call, ast.Call), called(call)
     if flag := keyword(call, "inplace"):
         return f"{code.text(call.func)}({code.arguments(call, flag)})", need(call.args)[0]
-    need(name.endswith("_") and name[:-1] not in _NO_OTHER_FORM)
+    need(name.endswith("_") and ops.plain(name) in _HAVE_ANOTHER_FORM)
     owner, name = receiver(call), name[:-1].replace("resize", "reshape")
     text, target = code.text(owner), owner
     if code.package(owner) == "torch":
@@ -100,10 +112,14 @@ def written_to(context: RepairContext) -> ast.expr:
     return unsubscripted(target)
 
 
+def _is_state(target: ast.expr) -> bool:
+    return isinstance(target, ast.Attribute) and target.attr not in ("data", "grad")
+
+
 def clone_before_write(context: RepairContext) -> list[Candidate]:
     code, target = context.code, written_to(context)
     name, anchor = code.text(target), code.switch(context.cause) or context.statement
-    need(_may_rebind(code, anchor, target) if anchor is context.statement else True)
+    need(_may_rebind(code, anchor, target) or _is_state(target))
     edits = code.insert_before(anchor, f"{name} = {name}.clone()")
     return same_forward(f"write to a copy of `{name}`", edits)
 

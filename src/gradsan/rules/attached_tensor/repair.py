@@ -1,10 +1,14 @@
 """Edits for `attached-tensor`."""
 
+import ast
+
 from gradsan.repair.code import (
     called,
     need,
     reads,
     receiver,
+    shaped,
+    spelled,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.recipes.cuts import RECONNECT
@@ -24,4 +28,15 @@ def detach_for_taker(context: RepairContext) -> list[Candidate]:
     return as_constant("detach it first", context.name, edits)
 
 
-RECIPES: Recipes = {"stored": DETACH_STORE, "direct": [detach_for_taker, *RECONNECT]}
+def detach_returned(context: RepairContext) -> list[Candidate]:
+    value = need(shaped(context.statement, ast.Return).value)
+    parts = [part for part in tensor_parts(value) if spelled(part) == context.name]
+    edits = [edit for part in parts for edit in detach(context, part)]
+    return as_constant("return it detached", context.name, edits)
+
+
+RECIPES: Recipes = {
+    "stored": DETACH_STORE,
+    "returned": [detach_returned],
+    "direct": [detach_for_taker, *RECONNECT],
+}

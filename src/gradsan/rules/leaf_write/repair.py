@@ -1,14 +1,21 @@
 """Edits for `leaf-write`."""
 
 import ast
+from dataclasses import replace
 
 from gradsan.repair.code import (
     called,
     need,
+    spelled,
     variables,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-from gradsan.repair.recipes.in_place import clone_before_write, module_out_of_place, out_of_place
+from gradsan.repair.recipes.in_place import (
+    clone_before_write,
+    module_out_of_place,
+    out_of_place,
+    written_to,
+)
 from gradsan.repair.recipes.leaves import drop_flag, run_around
 
 
@@ -37,13 +44,26 @@ def update_under_no_grad(context: RepairContext) -> list[Candidate]:
 
 def set_value_or_compute(context: RepairContext) -> list[Candidate]:
     """A write that sets the leaf's value, or one that is part of the forward."""
+    setting = context.rivals(update_under_no_grad)
     computing = context.rivals(out_of_place, clone_before_write)[:1]
-    return context.rivals(update_under_no_grad) + computing
+    if not _is_part_of_the_model(context):
+        return setting + computing * (context.finding.kind == "write")
+    # Under `no_grad`, the write would change the leaf for good, and drop the value's gradient.
+    return computing + [replace(each, needs_trial=True) for each in setting]
+
+
+def _is_part_of_the_model(context: RepairContext) -> bool:
+    scopes = (context.code.scope(node) for node in (context.cause, *context.callers))
+    if any(getattr(scope, "name", "") == "forward" for scope in scopes):
+        return True
+    written = getattr(context.statement, "value", None)
+    value = written and not isinstance(context.statement, ast.Expr) and context.values.of(written)
+    leaf = {context.name, spelled(written_to(context))} if value else set()
+    return bool(value and value.requires_grad and not leaf & variables(written or context.cause))
 
 
 RECIPES: Recipes = {
     "buffer": [drop_flag],
     "module": [module_out_of_place],
-    "update": [update_under_no_grad],
-    "write": [set_value_or_compute],
+    "update write": [set_value_or_compute],
 }

@@ -1,11 +1,18 @@
 """Edits for `uncleared-grad`."""
 
+import ast
+from itertools import takewhile
+
+from gradsan.findings.names import owner
 from gradsan.repair.code import (
     bound,
+    called,
     calls,
+    keyword,
     need,
     reads,
     receiver,
+    shaped,
     spelled,
     variables,
 )
@@ -31,7 +38,9 @@ def add_zero_grad(context: RepairContext) -> list[Candidate]:
     if edits := add_brackets(code, step, f"{name}.zero_grad"):
         return [Candidate(description, edits)]
     lines = [f"{name}.zero_grad()"]
+    is_leftover = context.finding.kind == "leftover"  # Clearing after the step is no help then.
     if code.scope(step) is not code.scope(context.cause):
+        need(not is_leftover)
         return [Candidate(description, code.insert_after(code.statement(step), *lines))]
     backward, stepping = code.side_by_side(context.cause, step)
     outer = [
@@ -41,6 +50,7 @@ def add_zero_grad(context: RepairContext) -> list[Candidate]:
     ]
     outer = [s for s in outer if len(code.loops(s)) < len(code.loops(step))]
     if stepping is not code.statement(step) or stepping.lineno < backward.lineno:
+        need(not is_leftover)
         edits = code.insert_after(code.statement(step), *lines)  # It accumulates until then.
     elif twin := mistaken_optimizer(code, since_last_step(code, backward), "zero_grad"):
         edits = code.replace(twin, name)
@@ -49,6 +59,21 @@ def add_zero_grad(context: RepairContext) -> list[Candidate]:
     else:
         edits = code.insert_before(first_backward(code, backward), *lines)
     return [Candidate(description, edits)]
+
+
+def limit_stray_backward(context: RepairContext) -> list[Candidate]:
+    """Where gradients are accumulated, there is no moment at which to clear the stray part."""
+    code, stray = context.code, shaped(context.one("stray"), ast.Call)
+    need(called(stray) == "backward" and not stray.args and not keyword(stray, "inputs"))
+    receiver(stray)
+    following = takewhile(lambda s: not calls(s, "backward"), code.after(code.statement(stray)))
+    owners = {optimizer_of(call) for statement in following for call in calls(statement, "step")}
+    need(len(owners) == 1 and optimizer_of(context.one("step")) not in owners)
+    [name] = owners
+    weights = f'[p for g in {name}.param_groups for p in g["params"] if p.requires_grad]'
+    others = owner(context.finding.names) or context.name
+    description = f"give this gradient only to the weights of `{name}`, and none to `{others}`"
+    return [Candidate(description, code.set_keyword(stray, "inputs", weights), cuts=others)]
 
 
 def clear_by_hand(context: RepairContext) -> list[Candidate]:
@@ -65,4 +90,7 @@ def clear_by_hand(context: RepairContext) -> list[Candidate]:
     return [Candidate(f"clear `{stale[0]}` after each update", edits)]
 
 
-RECIPES: Recipes = {"reapplied leftover": [add_zero_grad, clear_by_hand]}
+RECIPES: Recipes = {
+    "reapplied leftover": [add_zero_grad, clear_by_hand],
+    "leftover": [limit_stray_backward],
+}

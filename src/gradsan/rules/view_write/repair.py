@@ -10,7 +10,12 @@ from gradsan.repair.code import (
     shaped,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-from gradsan.repair.recipes.in_place import clone_before_write, out_of_place, same_forward
+from gradsan.repair.recipes.in_place import (
+    clone_before_write,
+    module_out_of_place,
+    out_of_place,
+    same_forward,
+)
 
 
 def detach_out_of_place(context: RepairContext) -> list[Candidate]:
@@ -24,5 +29,6 @@ def detach_out_of_place(context: RepairContext) -> list[Candidate]:
 
 RECIPES: Recipes = {
     "write": [out_of_place, clone_before_write],
+    "module": [module_out_of_place],
     "detach": [detach_out_of_place],
 }

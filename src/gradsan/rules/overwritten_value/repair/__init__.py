@@ -14,6 +14,7 @@ from gradsan.rules.overwritten_value.repair.ordering import (
     detach_updated_part,
     forward_after_step,
     step_after_backward,
+    write_outside_the_pass,
 )
 
 RECIPES: Recipes = {
@@ -22,6 +23,7 @@ RECIPES: Recipes = {
         out_of_place,
         clone_slices_read,
         clone_before_write,
+        write_outside_the_pass,
         clone_saved_result,
     ],
     "module": [module_out_of_place, clone_for_saver],

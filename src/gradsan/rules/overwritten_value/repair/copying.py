@@ -15,6 +15,7 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.in_place import same_forward, written_to
+from gradsan.semantics import operations as ops
 
 
 def clone_for_saver(context: RepairContext) -> list[Candidate]:
@@ -50,9 +51,12 @@ def clone_slices_read(context: RepairContext) -> list[Candidate]:
 def clone_saved_result(context: RepairContext) -> list[Candidate]:
     """The write is in a callee, or goes through another name."""
     saver = shaped(context.one("saved"), ast.expr)
-    return same_forward(
-        "hand on a copy of the saved result", context.code.suffix(saver, ".clone()")
-    )
+    made = context.values.of(saver)
+    # A copy of the result is no help to an operation that saved its input.
+    is_result = made is not None and made.operation in (*ops.SAVES_RESULT, "norm", "vector_norm")
+    edits = context.code.suffix(saver, ".clone()")
+    description = "hand on a copy of the saved result"
+    return [Candidate(description, edits, same_forward=True, needs_trial=not is_result)]
 
 
 def copy_array(context: RepairContext) -> list[Candidate]:

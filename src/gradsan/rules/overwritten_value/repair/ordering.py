@@ -14,7 +14,8 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
-from gradsan.repair.recipes.in_place import as_constant
+from gradsan.repair.recipes.in_place import as_constant, is_unrecorded
+from gradsan.repair.recipes.reordering import after_update, feeding, spoilt_by
 from gradsan.semantics import operations as ops
 from gradsan.source.syntax import Function
 
@@ -23,7 +24,7 @@ def _stage(context: RepairContext) -> tuple[ast.stmt, ast.stmt]:
     """The update and the backward that it spoils, as statements of one block."""
     code, needed = context.code, context.one("needed")
     for update in (context.cause, *context.callers):
-        if update is context.cause and code.scope(update) is code.scope(needed):
+        if code.scope(update) is code.scope(needed):
             own, other = code.side_by_side(update, needed)
             if own.lineno < other.lineno:
                 return own, other
@@ -32,32 +33,6 @@ def _stage(context: RepairContext) -> tuple[ast.stmt, ast.stmt]:
             if later := [s for s in code.after(own) if calls(s, helper.name)]:
                 return own, later[0]
     return need(None)
-
-
-def _feeding(code: Editor, backward: ast.stmt) -> list[ast.stmt]:
-    """The assignments of its block that the loss is computed by, in order."""
-    wanted, found = variables(backward), []
-    for statement in code.before(backward):
-        if bound(statement) & wanted:
-            found.append(statement)
-            wanted |= variables(statement)
-    return found[::-1]
-
-
-def _spoilt(context: RepairContext, update: ast.stmt, backward: ast.stmt) -> list[ast.stmt]:
-    """Those of them from the forward that saved the old weights up to the update."""
-    code, saver = context.code, context.one("saved")
-    feeding = [s for s in _feeding(code, backward) if s.lineno < update.lineno]
-    helper = getattr(code.scope(saver), "name", "")
-    found = [s for s in feeding if code.holds(s, saver)] or [s for s in feeding if calls(s, helper)]
-    model = spelled(saver.func) if isinstance(saver, ast.Call) else ""
-    names: set[str] = set()
-    spoilt = []
-    for statement in feeding:
-        if statement in need(found) or variables(statement) & (names | {model}):
-            spoilt.append(statement)
-            names |= bound(statement)
-    return spoilt
 
 
 def _is_shared(context: RepairContext, backward: ast.stmt) -> bool:
@@ -77,14 +52,35 @@ def step_after_backward(context: RepairContext) -> list[Candidate]:
     return [Candidate("step after the backward", code.move_after(update, backward))]
 
 
+def write_outside_the_pass(context: RepairContext) -> list[Candidate]:
+    """A projection or an averaging of weights stands between the forward and its backward."""
+    code, (write, backward) = context.code, _stage(context)
+    need(any(is_unrecorded(code, node) for node in (context.cause, *context.callers)))
+    forward = need(feeding(code, backward))[0]
+    need(
+        spoilt_by(code, context.one("saved"), write, backward)
+        and not calls(write, "backward", "step")
+    )
+    need(not any(calls(s, "backward") for s in code.before(write)))
+    ahead = [s for s in (forward, *code.between(forward, write)) if bound(s) & variables(write)]
+    behind = code.move_after(write, context.end_of_update(backward))
+    later = Candidate("make this write after the update", behind)
+    if ahead:  # It writes what this step has computed.
+        return [later]
+    return [
+        Candidate("make this write before the forward", code.move_before(write, forward)),
+        later,
+    ]
+
+
 def detach_updated_part(context: RepairContext) -> list[Candidate]:
     """The later loss reaches nothing through the old weights that it is meant to train."""
     code, (update, backward) = context.code, _stage(context)
     need(context.finding.figures.get("leaves_behind") == 0 and not _is_shared(context, backward))
     first = need([s for s in code.before(update) if calls(s, "backward")])[0]
-    theirs, spoilt = _feeding(code, first), _spoilt(context, update, backward)
+    theirs, spoilt = feeding(code, first), spoilt_by(code, context.one("saved"), update, backward)
     names = {name for statement in spoilt if statement in theirs for name in bound(statement)}
-    own = [s for s in (*_feeding(code, backward), backward) if s not in theirs]
+    own = [s for s in (*feeding(code, backward), backward) if s not in theirs]
     uses = [use for statement in own for use in reads(statement, *names) if _is_used(code, use)]
     edits = [edit for use in need(uses) for edit in code.suffix(use, ".detach()")]
     edits += context.without_retain(calls(first, "backward")[0], passes=2)
@@ -102,31 +98,13 @@ def _is_used(code: Editor, node: ast.expr) -> bool:
 def forward_after_step(context: RepairContext) -> list[Candidate]:
     """Move the forward behind the update; repeat those parts that the first loss needs too."""
     code, (update, backward) = context.code, _stage(context)
-    spoilt = need(_spoilt(context, update, backward))
-    need(all(isinstance(s, ast.Assign) and not bound(s) & variables(s) for s in spoilt))
-    rest = [s for s in (*code.before(update), update) if s not in spoilt]
-    kept: list[ast.stmt] = []
-    for statement in reversed(spoilt):
-        if any(s.lineno > statement.lineno and reads(s, *bound(statement)) for s in rest + kept):
-            kept.append(statement)
-    edits = [edit for statement in spoilt if statement not in kept for edit in code.cut(statement)]
-    wanted = {name for s in (*_feeding(code, backward), backward) for name in variables(s)}
-    again = [_repeated(code, s, wanted) if s in kept else code.lines([s]) for s in spoilt]
-    edits += code.insert_after(update, *(line for lines in again for line in lines))
+    spoilt = need(spoilt_by(code, context.one("saved"), update, backward))
+    edits, kept = after_update(code, spoilt, update, backward)
     verb = "repeat" if kept else "run"
     rivals = [Candidate(f"{verb} the later loss's forward after the update", edits)]
     if update is context.statement and _is_shared(context, backward):
         rivals.append(_one_update(context, update, backward))
     return rivals
-
-
-def _repeated(code: Editor, statement: ast.stmt, wanted: set[str]) -> list[str]:
-    """Of `a, b = f(x), f(y)`, only the parts that are wanted."""
-    match statement:
-        case ast.Assign([ast.Tuple(names)], ast.Tuple(values)) if len(names) == len(values):
-            pairs = zip(map(code.text, names), map(code.text, values), strict=True)
-            return [f"{name} = {value}" for name, value in pairs if name in wanted]
-    return code.lines([statement])
 
 
 def _one_update(context: RepairContext, update: ast.stmt, backward: ast.stmt) -> Candidate:

@@ -1,13 +1,17 @@
 """Edits for `stale-graph`."""
 
+from functools import partial
+
 from gradsan.repair.context import Recipes
 from gradsan.repair.recipes.carried import DETACH_STATE
-from gradsan.repair.recipes.storing import detached_store
 from gradsan.rules.stale_graph.repair.carried import (
     detach_buffer,
+    detach_when_set,
     empty_or_detach,
     restart_total,
+    running_average,
     state_or_statistic,
+    store_for_later_steps,
 )
 from gradsan.rules.stale_graph.repair.once import (
     constant_without_grad,
@@ -20,13 +24,18 @@ from gradsan.rules.stale_graph.repair.once import (
 )
 from gradsan.rules.stale_graph.repair.two_passes import (
     detach_shared_input,
+    drop_first_backward,
     keep_graph_within_step,
     one_backward,
+    redo_forward,
 )
 
 RECIPES: Recipes = {
-    "carried": [state_or_statistic, *DETACH_STATE],
-    "buffer": [detach_buffer, detached_store],
+    "carried": [running_average, state_or_statistic, *DETACH_STATE],
+    "buffer": [detach_buffer, store_for_later_steps],
+    "stored": [detach_when_set, *DETACH_STATE],
+    "kept": [store_for_later_steps],
+    "snapshot": [detach_constant, constant_without_grad],
     "total": [restart_total],
     "collected": [empty_or_detach],
     "computed-once": [detach_snapshot, recompute_or_detach, detach_compared],
@@ -38,5 +47,7 @@ RECIPES: Recipes = {
         detach_compared,
     ],
     "undetached": [detach_shared_input],
+    "undetached updated": [partial(redo_forward, detaches=each) for each in (False, True)],
+    "twice": [drop_first_backward],
     "two-passes": [one_backward, keep_graph_within_step],
 }

@@ -8,6 +8,7 @@ from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     assignment,
     bound,
+    calls,
     is_variable,
     need,
     reads,
@@ -30,7 +31,9 @@ def _constant(name: str, edits: list[Edit]) -> list[Candidate]:
 
 
 def detach_constant(context: RepairContext) -> list[Candidate]:
-    value = context.cause if isinstance(context.cause, ast.expr) else assignment(context.cause)[1]
+    parts = (n for n in ast.walk(context.cause) if isinstance(n, ast.Call))
+    value: ast.AST = next((n for n in parts if spelled(n) == context.name), context.cause)
+    value = value if isinstance(value, ast.expr) else assignment(value)[1]
     edits = context.code.suffix(value, ".detach()")
     return _constant(context.name, edits)
 
@@ -81,6 +84,8 @@ def detach_snapshot(context: RepairContext) -> list[Candidate]:
 
 def recompute_or_detach(context: RepairContext) -> list[Candidate]:
     """The constant usually fails its trial, by leaving a parameter without a gradient."""
+    if context.finding.figures.get("comparisons"):  # Computed anew, it would equal the new value.
+        return context.rivals(constant_without_grad)
     again = context.rivals(_compute_as_property, _bypass_cache, _compute_in_loop)[:1]
     near = [node for use in context.all("used") for node in (use, context.code.parent(use))]
     is_term = any(isinstance(getattr(node, "op", None), ast.Add) for node in near)
@@ -137,4 +142,9 @@ def _bypass_cache(context: RepairContext) -> list[Candidate]:
 
 
 def drop_flag_of_source(context: RepairContext) -> list[Candidate]:
-    return drop_flag_at(context.code, context.one("leaf"))
+    """Not if something may be differentiated with respect to it."""
+    code, leaf = context.code, context.one("leaf")
+    trees = [source.tree for source in (code.source(leaf), code.source(context.one("needed")))]
+    gradients = [f"{name}.grad" for name in bound(code.statement(leaf))]
+    need(not any(calls(tree, "grad") or reads(tree, *gradients) for tree in trees))
+    return drop_flag_at(code, leaf)
