@@ -21,6 +21,7 @@ from gradsan.semantics import operations as ops
 from gradsan.source.syntax import unsubscripted
 
 _PLAIN = ops.ESCAPES | {"detach", "float", "int", "str", "len", "bool", "time"}
+IF_TENSOR = "{0}.detach() if torch.is_tensor({0}) else {0}"
 _KEYED = ("insert", "setdefault")
 _SAME_VALUE = (ops.CONVERSIONS - set(layers.CASTS) - {"type"}) | {"clone"}
 
@@ -76,25 +77,25 @@ def detach(context: RepairContext, node: ast.expr) -> list[Edit]:
     return context.code.suffix(node, ".detach()")
 
 
-def _stores(context: RepairContext) -> list[ast.stmt]:
+def stores(context: RepairContext) -> list[ast.stmt]:
     return list(dict.fromkeys(map(context.code.statement, [context.cause, *context.all("store")])))
 
 
-def _keeping(context: RepairContext, edits: list[Edit]) -> list[Candidate]:
+def keeping(context: RepairContext, edits: list[Edit]) -> list[Candidate]:
     retains = [edit for call in context.all("retain") for edit in context.without_retain(call)]
     description = "store the value without its history"
     return [Candidate(description, need(edits) + retains, same_forward=True)]
 
 
 def detached_store(context: RepairContext) -> list[Candidate]:
-    parts = [p for s in _stores(context) for p in _with_history(context, tensor_parts(_stored(s)))]
-    return _keeping(context, [edit for part in parts for edit in detach(context, part)])
+    parts = [p for s in stores(context) for p in _with_history(context, tensor_parts(_stored(s)))]
+    return keeping(context, [edit for part in parts for edit in detach(context, part)])
 
 
 def detached_if_tensor(context: RepairContext) -> list[Candidate]:
     """For a store that takes numbers too."""
     edits = []
-    for statement in _stores(context):
+    for statement in stores(context):
         value = _stored(statement)
         if isinstance(statement, ast.AugAssign) or isinstance(value, ast.BinOp):
             edits += context.code.under_no_grad([statement])
@@ -107,11 +108,8 @@ def detached_if_tensor(context: RepairContext) -> list[Candidate]:
             if not is_variable(unsubscripted(part)):
                 edits += detach(context, part) if spelled(part) == context.name else []
                 continue
-            text = context.code.text(part)
-            edits += context.code.replace(
-                part, f"{text}.detach() if torch.is_tensor({text}) else {text}"
-            )
-    return _keeping(context, edits)
+            edits += context.code.replace(part, IF_TENSOR.format(context.code.text(part)))
+    return keeping(context, edits)
 
 
 def forward_without_grad(context: RepairContext) -> list[Candidate]:

@@ -8,7 +8,7 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from itertools import groupby, pairwise, repeat
 from operator import attrgetter
 
 import torch
@@ -19,13 +19,14 @@ from gradsan.findings.model import DeviceMemory, MemoryShare
 from gradsan.runtime.facts import graph
 from gradsan.runtime.memory import allocator
 from gradsan.runtime.memory.owners import Makers, Weights
-from gradsan.runtime.queries import holders
+from gradsan.runtime.queries import contents, holders
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source.sites import Site, Sites
 from gradsan.torch_internals.memory import dense_parts
 
 _MOST_HOLDERS = 64
+_MOST_FIELDS = 8
 _META = torch.device("meta")
 
 
@@ -206,8 +207,13 @@ def _made_at(site: Site | None) -> str:
 
 
 def _variable(holding: Holding) -> str:
-    """`outputs` for `outputs[3].logits`."""
-    return holding.name.partition("[")[0]
+    """`outputs` for `outputs[3].logits`, but `state['h']`: the keys of a small dict are names."""
+    links = holding.chain()
+    for holder, link in pairwise(links):
+        is_field = link.step.startswith("['") and contents.length(holder.value) <= _MOST_FIELDS
+        if link.step.startswith("[") and not is_field:
+            return holder.name
+    return holding.name
 
 
 def _is_alone(sites: Sites) -> bool:

@@ -36,6 +36,7 @@ class MemoryMeter(RuntimeCheck):
         super().__init__(evidence)
         self._held = Holdings()
         self._peak_bytes = self._peak_step = 0
+        self._walked = 0  # The clock when the variables' graphs were last walked.
         self._timeline: dict[int, int] = {}
         self.devices = DeviceMeter(evidence, lambda: self._held.bytes)
         evidence.log.newly_attached = {}
@@ -97,11 +98,20 @@ class MemoryMeter(RuntimeCheck):
         """Results with history that no walk has met, as in a graph that gets no backward."""
         log = self.evidence.log
         blocks, log.newly_attached = log.newly_attached or {}, {}
+        if len(log.attached) > 2 and not all(block.born.reached for block in blocks.values()):
+            # Such graphs pile up. Only a walk finds the inputs and the masks that they have saved.
+            roots = (holding.value for holding in holders.tensors(self.evidence.search()))
+            new = (x for x in roots if (node := internals.node_of(x)) and self._is_new(node))
+            self._add_graph(graph.walk(new, FEW_NODES, passively=True, oldest=self._walked))
+            self._walked = internals.clock()
         for block in blocks.values():
             made, storage = block.born, block()
             if storage is not None and not made.reached and not self._held.has(storage):
                 what = f"{made.name.strip('_')} {list(made.shape)}"
                 self._held.add(storage, "saved", what, made.site)
+
+    def _is_new(self, node: internals.Node) -> bool:
+        return internals.sequence(node) >= self._walked
 
     def _sample(self) -> None:
         total, step = self._held.bytes, self.evidence.step

@@ -16,6 +16,7 @@ from gradsan.source.sites import Sites
 from gradsan.source.texts import Owner
 
 ATOMS = (str, bytes, int, float, bool, complex, type(None), range)
+CLOSURE = ".<closure>."  # Before the name of a variable that a function has bound.
 _CONTAINERS = (dict, list, tuple, deque, set)
 _FOREIGN = ("gradsan", "IPython", "ipykernel", "_pytest", "logging")
 
@@ -70,7 +71,7 @@ def parts(value: Any, sites: Sites) -> Iterator[tuple[str, object]]:
     elif kind is FunctionType:
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # An empty cell.
-                yield f".<closure>.{name}", cell.cell_contents
+                yield CLOSURE + name, cell.cell_contents
         yield ".__defaults__", value.__defaults__
     elif issubclass(kind, nn.Module):
         yield from ((f".{name}", item) for name, item in internals.members(value))

@@ -23,6 +23,7 @@ from gradsan import torch_internals as internals
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import contents
 from gradsan.source.sites import Sites
+from gradsan.torch_internals import hooks
 
 _MOST_WORK = 400_000  # Objects opened, and the items and attributes read in them.
 _MOST_WORK_ON_DATA = 5000
@@ -89,6 +90,21 @@ def search(sites: Sites, frames: list[FrameType]) -> Iterator[Holding]:
 
 def in_main(sites: Sites) -> Iterator[Holding]:
     return _search(sites, [(None, vars(sys.modules["__main__"]))])
+
+
+def below(sites: Sites, starts: Iterable[Holding]) -> Iterator[Holding]:
+    return _Search(sites).from_variables(starts)
+
+
+def behind_hooks(sites: Sites, found: list[Holding]) -> list[Holding]:
+    """What a search leaves out: the hooks of the tensors that it found, and of all modules."""
+    starts = [Holding(table, None, name) for name, table in hooks.of_all_modules()]
+    for holding in tensors(found):
+        if holding.value.requires_grad:
+            starts += (
+                Holding(x, holding, f".{name}") for name, x in hooks.of_tensor(holding.value)
+            )
+    return list(below(sites, starts))
 
 
 def _search(sites: Sites, scopes: Iterable[Scope]) -> Iterator[Holding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -15,11 +16,18 @@ from gradsan.runtime.facts.records import UNSEEN, Op
 from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
+from gradsan.source import flow
 from gradsan.source.sites import Place, Site
+from gradsan.torch_internals import hooks
 
 MOST_NODES = 4000
 _NODE_BYTES = 600  # About what a node adds to the resident memory, in a chain of small ones.
-_PARTS = {"saved": "saved values", "leaves": "pinned leaves", "gradients": "their gradients"}
+_PARTS = {
+    "saved": "saved values",
+    "stored": "stored tensors",
+    "leaves": "pinned leaves",
+    "gradients": "their gradients",
+}
 
 
 @dataclass
@@ -38,10 +46,23 @@ class RetainedGraphs:
     def tensors(self) -> list[Tensor]:
         return [holding.value for holding, _ in self.members]
 
+    @property
+    def is_state(self) -> bool:
+        """A chain that the loss is computed from, as against a total that is only shown."""
+        return self.is_chain and bool(self.newest.site and self.newest.site.reached)
+
     def store(self, evidence: Evidence) -> Place | None:
-        if self.is_chain:
-            return self.newest.site.place if self.newest.site and self.newest.own else None
-        return storing.storing_line(evidence, self.members[-1][0])[0]
+        site = self.newest.site
+        if not self.is_chain:
+            return storing.storing_line(evidence, self.members[-1][0])[0]
+        if site is None:
+            return None
+        if site.outside_modules() is not site or evidence.uses.has(site.calls[0]):
+            carrier = flow.carrier(site)  # A layer only computes the state: this carries it on.
+            names = {link.step.lstrip(".") for link in self.holder.chain()}
+            if carrier and carrier.name.rpartition(".")[2] in names:
+                return carrier.place
+        return site.place if self.newest.own else None
 
 
 def find(evidence: Evidence, holdings: list[Holding]) -> list[RetainedGraphs]:
@@ -60,13 +81,32 @@ def find(evidence: Evidence, holdings: list[Holding]) -> list[RetainedGraphs]:
             containers.setdefault(link, RetainedGraphs(link)).members.append((holding, op))
     for hoard in containers.values():
         hoard.span = len({_age(log, holding.value, op) for holding, op in hoard.members})
-    # A chain belongs to the variable that feeds itself; others only hang on to it.
-    long = [hoard for hoard in chains.values() if hoard.span > 2]
-    feeding = [hoard for hoard in chains.values() if previous_link(log, hoard.newest)]
-    return [
-        *containers.values(),
-        *(feeding if set(map(id, feeding)) & set(map(id, long)) else chains.values()),
-    ]
+    return [*containers.values(), *_owners(log, list(chains.values()))]
+
+
+def _owners(log: Log, chains: list[RetainedGraphs]) -> list[RetainedGraphs]:
+    """A chain belongs to the variable that takes it into the next step; others only hang on."""
+    long = [hoard for hoard in chains if hoard.span > 2]
+    latest = {hoard.newest.site: hoard.newest for hoard in long}
+    carrying = {site for site, op in latest.items() if site in _carried_into(log, op)}
+    feeding = [hoard for hoard in chains if previous_link(log, hoard.newest)]
+    if owners := [hoard for hoard in long if hoard.newest.site in carrying]:
+        return owners + [hoard for hoard in feeding if hoard.span <= 2]
+    return feeding if any(hoard.span > 2 for hoard in feeding) else chains
+
+
+def _carried_into(log: Log, op: Op) -> set[Site | None]:
+    """What made the values by which its history leaves its own step."""
+    sites, seen, waiting = set(), {op}, [op]
+    while waiting and len(seen) < MOST_NODES:
+        for parent in log.inputs(waiting.pop()):
+            if parent.links and parent not in seen:
+                seen.add(parent)
+                if parent.generation == op.generation:
+                    waiting.append(parent)
+                else:
+                    sites.add(parent.site)
+    return sites
 
 
 def _age(log: Log, tensor: Tensor, op: Op) -> object:
@@ -127,17 +167,34 @@ class Cost:
             **{f"bytes_per_step_on_{device}": count for device, count in self.devices.items()},
         }
 
-    def __str__(self) -> str:
+    def told(self, unit: str) -> str:
+        """Every size in it is for one `unit`."""
         shares = [f"{size(n)} of {_PARTS[p]}" for p, n in self.parts.items() if n and p in _PARTS]
         shares.append(f"{counted(self.nodes, 'node')} (about {size(self.parts['nodes'])})")
         where = ", ".join(f"{size(count)} on {device}" for device, count in self.devices.items())
-        return f"each adds {'at least ' * self.partial}{', '.join(shares)}; in all, {where}"
+        return f"each {unit} adds {'at least ' * self.partial}{', '.join(shares)}: that is {where}"
 
 
-def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
+def pace(evidence: Evidence, hoard: RetainedGraphs, walk: graph.Walk) -> tuple[int, int]:
+    """How many steps have added to it, and one in how many does. A step may have several passes."""
+    made: Iterable[Op | None] = (op for _, op in hoard.members)
+    if hoard.is_chain:
+        made = map(evidence.log.maker_of_node, walk.nodes)
+    by_site: dict[Site | None, set[int | None]] = {}
+    for op in made:
+        if op and op.in_graph and (not hoard.is_chain or op.site is hoard.newest.site):
+            by_site.setdefault(op.site, set()).add(evidence.log.step_of_node(op.start))
+    steps = max(by_site.values(), key=len, default=set())
+    known = sorted(step for step in steps if step is not None)
+    if len(known) < max(3, hoard.span // 4) or any(op.name == UNSEEN for _, op in hoard.members):
+        return hoard.span, 1
+    gap = round((known[-1] - known[0]) / (len(known) - 1))
+    return hoard.span if hoard.is_chain else min(hoard.span, len(steps)), gap
+
+
+def cost(evidence: Evidence, walk: graph.Walk, span: int, stored: Iterable[Tensor] = ()) -> Cost:
     """Storages that are older than the graphs, such as the weights and the data, don't count."""
     ops = [op for number, node in walk.nodes.items() if (op := evidence.op_of(number, node))]
-    first = min((op.generation for op in ops), default=0)
     steps = (
         span if walk.whole else max(1, len({op.generation for op in ops}) - 1, len(walk.roots) // 2)
     )
@@ -154,15 +211,13 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
         if pinned and tensor.grad is not None:
             found.append(("gradients", tensor.grad))
     found += _saved_anew(walk, steps)
+    walked = set(walk.nodes.values())
+    found += (("stored", tensor) for tensor in stored if internals.node_of(tensor) in walked)
     storages: dict[int, tuple[str, str, int]] = {}
-    for part, tensor in found:
-        block = evidence.log.find(tensor)
-        if internals.has_storage(tensor) and not (block and block.born.generation < first):
-            storage = tensor.untyped_storage()
-            storages.setdefault(id(storage), (part, str(tensor.device), storage.nbytes()))
-    parts = Counter(
-        {"saved": 0, "leaves": 0, "gradients": 0, "nodes": _NODE_BYTES * len(walk.nodes)}
-    )
+    for part, tensor in _made_since(evidence.log, found, ops):
+        storage = tensor.untyped_storage()
+        storages.setdefault(id(storage), (part, str(tensor.device), storage.nbytes()))
+    parts = Counter({**dict.fromkeys(_PARTS, 0), "nodes": _NODE_BYTES * len(walk.nodes)})
     devices = Counter({"cpu": parts["nodes"]})
     for part, device, count in storages.values():
         if part != "shared":
@@ -171,10 +226,26 @@ def cost(evidence: Evidence, walk: graph.Walk, span: int) -> Cost:
     return Cost(
         {part: count // steps for part, count in parts.items()},
         {device: count // steps for device, count in devices.items()},
-        len(walk.nodes) // steps,
+        round(len(walk.nodes) / steps),
         list(pins)[:2],
         partial,
     )
+
+
+def _made_since(
+    log: Log, found: list[tuple[str, Tensor]], ops: list[Op]
+) -> list[tuple[str, Tensor]]:
+    """The first graph's input is older than it, but comes from a line that goes on making them."""
+    first = min(ops, key=lambda op: op.tick, default=None)
+    blocks = [(part, x, log.find(x)) for part, x in found if internals.has_storage(x)]
+    if first is None:
+        return [(part, tensor) for part, tensor, _ in blocks]
+    makers = {block.born.site for *_, block in blocks if block and block.born.tick >= first.tick}
+    return [
+        (part, tensor)
+        for part, tensor, block in blocks
+        if not block or (block.born.site in makers and block.born.generation >= first.generation)
+    ]
 
 
 def _is_within_one_step(log: Log, walk: graph.Walk) -> bool:
@@ -185,7 +256,7 @@ def _saved_anew(walk: graph.Walk, steps: int) -> list[tuple[str, Tensor]]:
     """Not what each of the graphs saves, from the oldest to the newest."""
     savers: dict[int, tuple[Tensor, list[int]]] = {}  # By storage, their positions in the walk.
     for position, node in enumerate(walk.nodes.values()):
-        for tensor in graph.held(node):
+        for tensor in (*graph.held(node), *graph.tensors_in(x for x, _ in hooks.packed(node))):
             if internals.has_storage(tensor):
                 savers.setdefault(id(tensor.untyped_storage()), (tensor, []))[1].append(position)
     return [

@@ -2,6 +2,8 @@
 
 import ast
 
+from gradsan.findings.names import as_code
+from gradsan.runtime.queries import contents
 from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
 from gradsan.semantics import operations
@@ -19,6 +21,35 @@ def container_name(holding: Holding) -> str:
     return chain[-1].name
 
 
+def code_name(holding: Holding) -> str:
+    """Its name as an expression. What only a hook or a closure leads to is named as in there."""
+    chain = holding.chain()
+    for index in range(len(chain) - 1, 0, -1):
+        step, rest = chain[index].step, "".join(link.step for link in chain[index + 1 :])
+        if step.startswith(contents.CLOSURE):
+            return as_code(step.removeprefix(contents.CLOSURE) + rest)
+        if step == ".__self__" or (rest and chain[index - 1].step.endswith("_hooks")):
+            return as_code(f"self{rest}")
+    return as_code(holding.name)
+
+
+def entry_name(container: Holding, holding: Holding) -> str:
+    """The way on from a container to what it holds: `cache[-1].out`. It ends at a closure."""
+    name = code_name(container)
+    for link in holding.chain()[len(container.chain()) :]:
+        holder, position = link.holder and link.holder.value, link.step.strip("[]")
+        fields = getattr(type(holder), "_fields", None) if isinstance(holder, tuple) else None
+        if link.step.startswith(contents.CLOSURE):
+            break
+        if fields and position.isdigit():
+            name += f".{fields[int(position)]}"
+        elif link.holder is container and type(holder) is list and int(position) == len(holder) - 1:
+            name += "[-1]"
+        else:
+            name += link.step
+    return as_code(name)
+
+
 def parts_of(state: Holding | None) -> dict[str, int]:
     """For a finding's figures, how many items a state has that is not one tensor."""
     kinds = (kind for kind in (tuple, list) if state and type(state.value) is kind)
@@ -30,8 +61,9 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
     made = evidence.log.producer(holding.value)
     site = made and made.site
     hops = [hop for hop in flow.hops(site) if hop.lasting] if site else []
-    names = [link.step.lstrip(".") for link in holding.chain() if not link.step.startswith("[")]
-    for name in reversed(names[-2:]):
+    named = [link for link in holding.chain() if not link.step.startswith("[")]
+    for link in reversed(named[-3:]):
+        name = link.step.rpartition(".")[2]
         for hop in hops:
             if hop.name.rpartition(".")[2] == name:
                 return hop.place, site
@@ -39,6 +71,7 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
             place
             for place in places.stores_to(evidence.sites.texts, name)
             if _may_store_history(place) and evidence.lines.has_run(place)
+            if not _only_fills_a_record(place, link)
         ]
         keys = {link.step for link in holding.chain()}
         stores.sort(key=lambda p: (_is_plain_assignment(p), _is_in_init(p), not _uses_key(p, keys)))
@@ -49,6 +82,17 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
     return site and site.outside_modules().place, site
 
 
+def _only_fills_a_record(place: Place, link: Holding) -> bool:
+    """For a field of an item: its constructor, or a variable of the same name. The line that
+    puts the item into its container is the one to change."""
+    if not (link.holder and link.holder.step.startswith("[") and _is_plain_assignment(place)):
+        return False
+    is_attribute = any(
+        isinstance(x, ast.Attribute) for x in syntax.stored_in(place.node or ast.AST())
+    )
+    return _is_in_init(place) or not is_attribute
+
+
 def _may_store_history(place: Place) -> bool:
     value = getattr(place.node, "value", None)
     if isinstance(place.node, ast.Expr) and isinstance(value, ast.Call) and value.args:
@@ -56,6 +100,8 @@ def _may_store_history(place: Place) -> bool:
     empty = isinstance(value, (ast.List, ast.Dict, ast.Tuple)) and not any(
         isinstance(node, ast.Name) for node in ast.walk(value)
     )
+    if isinstance(place.node, ast.AnnAssign) and value is None:
+        return False
     return not (empty or isinstance(value, ast.Constant) or syntax.called(value) in _DETACHING)
 
 

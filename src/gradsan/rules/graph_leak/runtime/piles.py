@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from torch import nn
 
 from gradsan.findings.model import Finding
-from gradsan.rules.graph_leak.runtime.claims import DETACH, FEWEST, MOST_LOOKS, claim_of
+from gradsan.rules.graph_leak.runtime.advice import NO_GRAD
+from gradsan.rules.graph_leak.runtime.claims import FEWEST, MOST_LOOKS, claim_of
+from gradsan.rules.graph_leak.runtime.entries import Form
 from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
 from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import ForwardsPiled
@@ -23,9 +26,10 @@ from gradsan.semantics import operations
 from gradsan.source.sites import Place, Site
 
 _SMALL = 10_000_000  # Bytes.
+_STORING = ("store", *get_args(Form))
 _SHARED = (
     "this line also serves training, so leave it: put the call that does not train under "
-    "`with torch.no_grad():`"
+    "`torch.no_grad()`"
 )
 
 
@@ -53,7 +57,7 @@ class Piles(RuntimeCheck):
         if site is None:
             return
         self._longest[site] = max(found[0].span, self._longest.get(site, 0))
-        if self.confirmed(site, 1) and (claim := claim_of(evidence, found, "forward")):
+        if self.confirmed(site, 1) and (claim := claim_of(evidence, found, "forward", holdings)):
             revise = partial(self._revised, stores_of(evidence, found), _dies_on_return(found[0]))
             claim = replace(claim, holds=lambda: not site.reached, revise=revise)
             yield Request.NEXT_BACKWARD
@@ -78,12 +82,13 @@ def in_view_of_training(
     """Never advise switching gradients off where some backward needs them."""
     store = stores[0][1]
     needed = {place.line for made, place in stores if _serves_training(evidence, made, place)}
-    idle = (p for p in finding.related if p.role != "store" or p.line not in needed)
+    idle = (p for p in finding.related if p.role not in _STORING or p.line not in needed)
     finding = replace(finding, related=tuple(idle))
     if store.line in needed:
         return replace(finding, kind="shared-no-backward", help=(_SHARED,))
     if not evidence.is_loop_idle(store):
-        return replace(finding, kind=finding.kind.removesuffix("-no-backward"), help=(DETACH,))
+        help = tuple(text.removeprefix(NO_GRAD) for text in finding.help)
+        return replace(finding, kind=finding.kind.removesuffix("-no-backward"), help=help)
     return finding
 
 

@@ -33,21 +33,17 @@ class Exhaustion(RuntimeCheck):
         hoards = retained.find(evidence, shortage.crash.holdings)
         spent = [hoard for hoard in retained.ranked(hoards)[:4] if self._is_spent(hoard)]
         found = spent or retained.ranked([h for h in hoards if self._is_idle(h, shortage)])
-        last = evidence.log.passes[-1] if spent and evidence.log.passes else None
-        unit, retaining = (
-            "step" if spent else "forward",
-            last.site if last and last.retains else None,
-        )
-        if not found or not (claim := claim_of(evidence, found, unit, retaining)):
+        unit = "step" if spent else "forward"
+        if not found or not (claim := claim_of(evidence, found, unit, shortage.crash.holdings)):
             return
-        finding, count = claim.finding, found[0].span
-        held = count * finding.figures["bytes_per_step"]
+        finding = claim.finding
+        count, held = finding.figures["graphs"], finding.figures["bytes_so_far"]
         if held * _NEGLIGIBLE < shortage.without_history():
             return
         if not spent:
             finding = in_view_of_training(evidence, stores_of(evidence, found), finding)
         if held >= max(shortage.request, shortage.saved_since(found[0].newest)):
-            note = f"{counted(count, 'graph')} held about {size(held)} when memory ran out"
+            note = f"{counted(count, 'graph')} held about {size(held)} in all when memory ran out"
             related = (*finding.related, shortage.crash.here("memory ran out here"))
             notes = (note, *finding.notes)
             finding = replace(finding, severity="error", crash=True, related=related, notes=notes)

@@ -9,13 +9,16 @@ from gradsan.rules.graph_leak.runtime.claims import FEWEST, MOST_LOOKS, claim_of
 from gradsan.rules.graph_leak.runtime.cycles import cycle
 from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
 from gradsan.runtime.facts import graph
+from gradsan.runtime.facts.coverage import Sight
 from gradsan.runtime.facts.events import BackwardEnded, JobStarted, LiveBackward
-from gradsan.runtime.queries import retained
+from gradsan.runtime.queries import holders, retained
 from gradsan.runtime.queries.evidence import Evidence
+from gradsan.runtime.queries.holders import Holding
 from gradsan.runtime.queries.lineage import leaves_above
 from gradsan.runtime.queries.retained import RetainedGraphs
 
 _CERTAIN = 48
+_MOST_INNER_PASSES = 16  # Calls of `autograd.grad` between two counts, for which it stays awake.
 _LOOKS = (FEWEST + 1, 14, 24, _CERTAIN, 100, 200, 400)
 
 
@@ -48,8 +51,10 @@ class Leaks(RuntimeCheck):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._growth = _Growth()
-        self._looked_at = self._looks = 0
+        self._looked_at = self._looks = self._counted_in = 0
         self._found: dict[str, tuple[Claim, int]] = {}  # By holder, with the restarts until then.
+        self._retained: set[int] = set()  # Nodes of the graphs that were left behind.
+        self._reused = False
 
     @listens
     def job_started(self, event: JobStarted) -> None:
@@ -60,38 +65,61 @@ class Leaks(RuntimeCheck):
     def ended(self, event: BackwardEnded) -> Claims:
         backward = event.backward
         evidence, growth = self.evidence, self._growth
-        if self._looks >= MOST_LOOKS or not self.confirmed(evidence.log.generation, 1):
+        self._reused |= any(number in backward.walk.nodes for number in self._retained)
+        if self._looks >= MOST_LOOKS:
             return
-        growth.see(max(len(evidence.log.attached), evidence.totals.longest_history))
-        level = max((level for level in _LOOKS if level <= growth.high), default=0)
-        if level > self._looked_at:
-            self._looks += 1
-            yield from self._look(backward)
-        self._looked_at = level
-        if growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3:
+        if self.confirmed(evidence.log.generation, 1):
+            self._counted_in = backward.record.index
+            growth.see(max(len(evidence.log.attached), evidence.totals.longest_history))
+            level = max((level for level in _LOOKS if level <= growth.high), default=0)
+            if level > self._looked_at:
+                self._looks += 1
+                yield from self._look(backward)
+            self._looked_at = level
+        is_due = backward.record.index - self._counted_in < _MOST_INNER_PASSES
+        if is_due and growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3:
             yield Request.STAY_AWAKE
 
     def _look(self, backward: LiveBackward) -> Claims:
         evidence, growth = self.evidence, self._growth
-        large = [
-            hoard for hoard in retained.find(evidence, evidence.search()) if hoard.span >= FEWEST
-        ]
-        found = [hoard for hoard in retained.ranked(large)[:4] if is_dead(evidence, hoard)]
-        found = [hoard for hoard in found if not is_one_a_model(evidence, hoard)]
+        holdings = evidence.search()
+        if not (large := _large(evidence, holdings)):
+            holdings += holders.behind_hooks(evidence.sites, holdings)
+            large = _large(evidence, holdings)
+        dead = [hoard for hoard in large if is_dead(evidence, hoard)]
+        found = dead or [hoard for hoard in large if _is_left_behind(hoard, backward)]
         name = found[0].holder.name if found else ""
         if name not in self._found:
-            retaining = backward.record.site if backward.record.retains else None
             new = (
-                claim_of(evidence, found, "step", retaining) if found else cycle(evidence, backward)
+                claim_of(evidence, found, "step", holdings)
+                if found
+                else cycle(evidence, backward, holdings)
             )
             if new is None:
                 return
             self._found[name] = new, growth.restarts
         claim, restarts = self._found[name]
-        if (found[0].span if found else growth.high) >= _CERTAIN - 8 or growth.restarts > restarts:
+        is_long = (found[0].span if found else growth.high) >= _CERTAIN - 8
+        if found and not dead:
+            self._retained = {op.start for _, op in found[0].members[:FEWEST]}
+            suspicion = replace(claim, holds=lambda: not self._reused, proven=growth.is_growing)
+            yield self.never(suspicion, Sight.GRAPHS)
+        elif is_long or growth.restarts > restarts:
             yield claim
         else:
             yield replace(claim, holds=lambda: True, proven=growth.is_growing)
+
+
+def _large(evidence: Evidence, holdings: list[Holding]) -> list[RetainedGraphs]:
+    large = [hoard for hoard in retained.find(evidence, holdings) if hoard.span >= FEWEST]
+    return [hoard for hoard in retained.ranked(large)[:4] if not is_one_a_model(evidence, hoard)]
+
+
+def _is_left_behind(hoard: RetainedGraphs, backward: LiveBackward) -> bool:
+    """Each has had its backward, which retained it. Only a later one can show a use for that."""
+    old = [op for _, op in hoard.members[: FEWEST // 2]]
+    is_unused = all(op.reached and op.start not in backward.walk.nodes for op in old)
+    return is_unused and not hoard.is_chain and not backward.record.creates_graph
 
 
 def is_dead(evidence: Evidence, hoard: RetainedGraphs) -> bool:
