@@ -46,7 +46,7 @@ LEAKS = {
         """
         w = torch.zeros(4, 1, requires_grad=True)
         for _ in range(12):
-            (batch() @ w - 1).square().mean().backward()
+            update((batch() @ w - net(batch())).square().mean())
             w = w - w.grad  #!
             w.retain_grad()
         """,
@@ -310,7 +310,7 @@ def test_retain_graph_stays_where_two_passes_share_a_graph(tmp_path):
             kept.append(out)
     """
     (finding,) = run(tmp_path, body)[2]
-    assert "retain_graph" not in finding["fix"]["diff"]
+    assert [edit["text"] for edit in finding["fix"]["edits"]] == ["out.detach()"]
 
 
 ROWS = 4000

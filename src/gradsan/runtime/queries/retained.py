@@ -58,7 +58,8 @@ class RetainedGraphs:
         if site is None:
             return None
         if site.outside_modules() is not site or evidence.uses.has(site.calls[0]):
-            carrier = flow.carrier(site)  # A layer only computes the state: this carries it on.
+            # A layer only computes the state, and some caller carries it on.
+            carrier = flow.carrier(flow.hops(site))
             names = {link.step.lstrip(".") for link in self.holder.chain()}
             if carrier and carrier.name.rpartition(".")[2] in names:
                 return carrier.place

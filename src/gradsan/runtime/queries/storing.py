@@ -70,9 +70,11 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
         stores = [
             place
             for place in places.stores_to(evidence.sites.texts, name)
-            if _may_store_history(place) and evidence.lines.has_run(place)
-            if not _only_fills_a_record(place, link)
+            if _may_store_history(place) and not _only_fills_a_record(place, link)
         ]
+        # The lines of a pack hook run within torch's call, where they are not traced.
+        is_only_way = len(stores) == 1 and not hops and not _is_plain_assignment(stores[0])
+        stores = [place for place in stores if is_only_way or evidence.lines.has_run(place)]
         keys = {link.step for link in holding.chain()}
         stores.sort(key=lambda p: (_is_plain_assignment(p), _is_in_init(p), not _uses_key(p, keys)))
         if stores and not (hops and _is_plain_assignment(stores[0])):

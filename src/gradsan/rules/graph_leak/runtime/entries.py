@@ -79,21 +79,10 @@ def _same(first: ast.expr, second: ast.expr) -> bool:
 
 def _stored(hoard: RetainedGraphs, store: Place) -> tuple[ast.expr, object]:
     """The expression that is stored, and what it gave the last time."""
-    statement = _statement(store)
-    match getattr(statement, "body" if isinstance(statement, ast.Lambda) else "value", None):
-        case ast.expr() as value if len(syntax.targets(statement)) == 1:
-            target, depth = syntax.targets(statement)[0], 0
-            merges = isinstance(statement, ast.AugAssign)
-        case ast.Call(ast.Attribute(target, how), [*_, value], []) if how in syntax.COLLECTING:
-            merges = how in _MERGING
-            depth = int(not merges)
-        case _:
-            raise _Unlike
+    target, value, depth, merges = _storing(_statement(store))
     made = hoard.newest.site.place.node if hoard.is_chain and hoard.newest.site else None
     if isinstance(value, ast.IfExp) and hoard.is_chain:  # The other arm starts the chain.
         value = value.body if value.body is made else value.orelse
-    while isinstance(target, ast.Subscript):
-        target, depth = target.value, depth + 1
     chain, name = hoard.members[-1][0].chain(), syntax.called(target)
     named = [i for i, link in enumerate(chain) if link.step.rpartition(".")[2] == name]
     if named:
@@ -112,6 +101,23 @@ def _stored(hoard: RetainedGraphs, store: Place) -> tuple[ast.expr, object]:
     if merges:
         raise _Unlike
     return value, found
+
+
+def _storing(statement: ast.AST | None) -> tuple[ast.expr, ast.expr, int, bool]:
+    """The variable, the value, how many levels below the variable that goes, and whether its
+    items do and not itself."""
+    match getattr(statement, "body" if isinstance(statement, ast.Lambda) else "value", None):
+        case ast.expr() as value if len(syntax.targets(statement)) == 1:
+            target, depth = syntax.targets(statement)[0], 0
+            merges = isinstance(statement, ast.AugAssign)
+        case ast.Call(ast.Attribute(target, how), [*_, value], []) if how in syntax.COLLECTING:
+            merges = how in _MERGING
+            depth = int(not merges)
+        case _:
+            raise _Unlike
+    while isinstance(target, ast.Subscript):
+        target, depth = target.value, depth + 1
+    return target, value, depth, merges
 
 
 def _match(evidence: Evidence, store: Place, node: ast.expr, value: Any) -> list[Part]:
