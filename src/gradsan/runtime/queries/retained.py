@@ -132,7 +132,7 @@ def ranked(hoards: list[RetainedGraphs]) -> list[RetainedGraphs]:
 
 def previous_link(log: Log, op: Op) -> Op | None:
     """The operation's own result of the time before, if it is computed from that."""
-    own = [parent for parent in log.inputs(op) if parent.site is op.site]
+    own = [x for x in log.inputs(op) if x.site is op.site and x.name != UNSEEN]
     return max(own, key=lambda parent: parent.tick, default=None)
 
 
