@@ -22,7 +22,10 @@ def added_lines(folder, case):
             ['self.state["prototypes"] = self.state["prototypes"].detach()'],
         ),
         ("depth-epoch-outputs", []),
-        ("lambda-hook-activations", []),
+        (
+            "lambda-hook-activations",
+            ["net[1].register_forward_hook(lambda module, args, out: seen.append(out.detach()))"],
+        ),
     ],
 )
 def test_what_is_no_tensor_gets_no_method_of_a_tensor(tmp_path, case, expected):

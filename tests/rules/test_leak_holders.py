@@ -5,6 +5,7 @@ import re
 import textwrap
 
 import harness
+import proofreading
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -273,6 +274,7 @@ def run(folder, body, *options):
     source = START + textwrap.dedent(body)
     result = harness.watched(folder, source, *options)
     assert result.returncode == 0, result.stderr
+    assert proofreading.faults(result.findings, folder) == []
     return source, result, [f for f in result.findings if f["rule"] == "graph-leak"]
 
 

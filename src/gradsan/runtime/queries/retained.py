@@ -59,7 +59,7 @@ class RetainedGraphs:
             return None
         if site.outside_modules() is not site or evidence.uses.has(site.calls[0]):
             # A layer only computes the state, and some caller carries it on.
-            carrier = flow.carrier(flow.hops(site))
+            carrier = flow.carrier(flow.hops(site), site)
             names = {link.step.lstrip(".") for link in self.holder.chain()}
             if carrier and carrier.name.rpartition(".")[2] in names:
                 return carrier.place
