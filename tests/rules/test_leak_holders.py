@@ -348,8 +348,7 @@ def test_the_size_is_that_of_one_step(name, tmp_path):
     tensors = figures["bytes_per_step"] - figures.get("nodes_bytes_per_step", 0)
     assert tensors == pytest.approx(expected, rel=0.01), result.stderr
     each = float(re.search(r"([\d.]+) kB (more )?each", finding["message"])[1]) * 1000
-    gap = 3 if "one step in 3" in finding["message"] else 1
-    assert each == pytest.approx(gap * figures["bytes_per_step"], rel=0.01)
+    assert each == pytest.approx(figures["bytes_per_step"], rel=0.01)
 
 
 def test_memory_tables_give_what_is_held_in_all(tmp_path):

@@ -168,6 +168,10 @@ class Cost:
             **{f"bytes_per_step_on_{device}": count for device, count in self.devices.items()},
         }
 
+    def spread(self, steps: int) -> Cost:
+        parts, devices = ({k: n // steps for k, n in x.items()} for x in (self.parts, self.devices))
+        return Cost(parts, devices, round(self.nodes / steps), self.pins, self.partial)
+
     def told(self, unit: str) -> str:
         """Every size in it is for one `unit`."""
         shares = [f"{size(n)} of {_PARTS[p]}" for p, n in self.parts.items() if n and p in _PARTS]

@@ -61,15 +61,16 @@ def claim_of(
     related += (
         at(pin, "each graph pins this leaf, with its gradient", "leaf") for pin in cost.pins
     )
-    which, each = (f"every {unit}", unit) if gap < 2 else (f"one step in {gap}", "such step")
-    notes = [*_entry(hoard), cost.told(each)]
+    which = f"every {unit}" if gap < 2 else f"one step in {gap}"
+    figures = {"graphs": span, "bytes_so_far": span * cost.total}
+    cost, each = cost.spread(gap), unit + ", on average" * (gap > 1)
+    notes = [*_entry(hoard), cost.told(unit)]
     if retaining := _needless_retain(evidence, kind) if unit == "step" else None:
         related.append(at(retaining, "keeps the graph", "retain"))
         notes.append("`retain_graph=True` keeps the saved values too: remove it with this change")
     elif kind == "state" and evidence.log.passes:
         related.append(at(evidence.log.passes[-1].site, "goes through all of them", "needed"))
-    figures = {key: count // gap for key, count in cost.figures.items()}
-    figures |= {"graphs": span, "bytes_so_far": span * cost.total}
+    figures |= cost.figures
     finding = evidence.finding(
         "warning",
         f"`{name}` keeps the graph of {which} alive: {cost.amount} more each {each}",
