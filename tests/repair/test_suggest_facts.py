@@ -5,6 +5,8 @@ from pathlib import Path
 import harness
 import pytest
 
+pytestmark = pytest.mark.slow
+
 _SECTIONS = Path(__file__).with_name("supported.txt").read_text(encoding="utf-8").split("\n=== ")
 SHOWN = {title: body for title, _, body in (s.partition("\n") for s in _SECTIONS[1:])}
 

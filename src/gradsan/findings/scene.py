@@ -44,6 +44,10 @@ class Scene:
         """What the expression there gave, if it is a recorded call of torch's."""
         return None
 
+    def callees(self, place: Location) -> list[Location]:
+        """Places in the user's functions that the call there has led to directly."""
+        return []
+
     def trains_through(self, place: Location) -> bool:
         """Whether a backward went through something that was computed within this span; before the
         first, whether one could."""

@@ -1,11 +1,13 @@
 """What an expression of the user's was in the run."""
 
 import ast
+import contextlib
 import dataclasses
 
+from gradsan.errors import GradsanError
 from gradsan.findings.model import Location
 from gradsan.findings.scene import Kind, Scene, Value
-from gradsan.repair.code import Code, bound, called, reads, simple_statements, spelled
+from gradsan.repair.code import Code, Unfit, bound, called, reads, simple_statements, spelled
 from gradsan.semantics import operations as ops
 from gradsan.source import syntax
 from gradsan.source.syntax import Function
@@ -15,6 +17,7 @@ _DISPLAYS: dict[type, Kind] = {ast.Tuple: "tuple", ast.List: "list"}
 _TAKE_ONE_TENSOR = ops.DIFFERENTIABLE.difference(
     ops.SUMS, ops.SCALINGS, ("cat", "stack", "hstack", "vstack", "pow", "einsum")
 )
+_MAKE_TENSORS = ops.CONSTRUCTORS | ops.FACTORIES | ops.COPIES
 _NEVER_TENSORS = ast.Constant | ast.JoinedStr | ast.Lambda | ast.GeneratorExp | ast.Set
 
 
@@ -92,7 +95,10 @@ class Values:
         """A variable that a recorded call took as its tensor, or that was kept as one."""
         for use in (node, *reads(self._code.scope(node), node.id)):
             call = outer = self._code.parent(use)
-            if isinstance(outer, ast.Attribute):
+            if isinstance(outer, ast.Subscript) and outer.value is use:
+                if result := self._computed(outer):
+                    return Value("tensor", result.requires_grad)
+            elif isinstance(outer, ast.Attribute):
                 call = self._code.parent(outer)
             if not isinstance(call, ast.Call) or not (result := self._computed(call)):
                 continue
@@ -102,11 +108,17 @@ class Values:
         return self._kept(node)
 
     def _returned(self, node: ast.expr, depth: int) -> Value | None:
-        """By a function of the same file."""
-        tree = self._code.source(node).tree
-        functions = [
-            n for n in ast.walk(tree) if isinstance(n, Function) and n.name == called(node)
-        ]
+        """By the user's function that the call led to, in whichever file."""
+        code = self._code
+        if not isinstance(node, ast.Call):
+            return None
+        if code.package(node.func) == "torch" and called(node) in _MAKE_TENSORS:
+            return Value("tensor")  # The recorder does not see all of these.
+        functions: list[ast.AST] = []
+        with contextlib.suppress(Unfit, GradsanError):
+            functions += {code.scope(code.find(x)) for x in self._scene.callees(code.locate(node))}
+        defined = (n for n in ast.walk(code.source(node).tree) if isinstance(n, Function))
+        functions = functions or [each for each in defined if each.name == called(node)]
         ends = [s for f in functions for s in simple_statements(f) if isinstance(s, ast.Return)]
         return _agreed([self.of(s.value, depth - 1) if s.value else None for s in ends])
 

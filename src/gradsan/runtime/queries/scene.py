@@ -150,6 +150,15 @@ class _Run(Scene):
             return Value("other", op.grad_out)
         return Value("tensor", op.grad_out, operation=op.does)
 
+    def callees(self, place: Location) -> list[Location]:
+        found = {}
+        for site in self._latest:
+            for call in self._calls_within(site, place):
+                depth = site.calls.index(call)
+                if depth and _end(self._span(call)) == _end(place):
+                    found[id(site.calls[depth - 1].code)] = self._span(site.calls[depth - 1])
+        return list(found.values())
+
     def trains_through(self, place: Location) -> bool:
         is_early = not self._evidence.log.passes
         used = (

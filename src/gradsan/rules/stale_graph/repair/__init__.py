@@ -8,6 +8,7 @@ from gradsan.rules.stale_graph.repair.carried import (
     detach_buffer,
     detach_when_set,
     empty_or_detach,
+    new_default_list,
     restart_total,
     running_average,
     state_or_statistic,
@@ -37,7 +38,7 @@ RECIPES: Recipes = {
     "kept": [store_for_later_steps],
     "snapshot": [detach_constant, constant_without_grad],
     "total": [restart_total],
-    "collected": [empty_or_detach],
+    "collected": [new_default_list, empty_or_detach],
     "computed-once": [detach_snapshot, recompute_or_detach, detach_compared],
     "constant": [
         drop_flag_of_source,

@@ -165,6 +165,18 @@ def _starts(context: RepairContext, name: str) -> Iterator[ast.stmt]:
             yield statement
 
 
+def new_default_list(context: RepairContext) -> list[Candidate]:
+    """The list is a default argument, which Python makes only once."""
+    code, name = context.code, context.name
+    function = shaped(code.scope(context.cause), ast.FunctionDef)
+    pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
+    default = need([value for argument, value in pairs if argument.arg == name])[0]
+    need(not shaped(default, ast.List).elts)
+    first = function.body[ast.get_docstring(function) is not None]
+    edits = code.insert_before(first, f"{name} = [] if {name} is None else {name}")
+    return [Candidate(f"make `{name}` anew in each call", code.replace(default, "None") + edits)]
+
+
 def empty_or_detach(context: RepairContext) -> list[Candidate]:
     """A list of one step's values is to be emptied, and a memory of old ones to be detached."""
     return context.rivals(_empty_lists, store_for_later_steps)

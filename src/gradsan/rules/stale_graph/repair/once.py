@@ -8,6 +8,7 @@ from gradsan.findings.model import Edit
 from gradsan.repair.code import (
     assignment,
     bound,
+    called,
     calls,
     is_variable,
     need,
@@ -19,6 +20,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.recipes.carried import way_down
 from gradsan.repair.recipes.in_place import as_constant
 from gradsan.repair.recipes.leaves import drop_flag_at
 from gradsan.source.syntax import unsubscripted
@@ -86,7 +88,7 @@ def recompute_or_detach(context: RepairContext) -> list[Candidate]:
     """The constant usually fails its trial, by leaving a parameter without a gradient."""
     if context.finding.figures.get("comparisons"):  # Computed anew, it would equal the new value.
         return context.rivals(constant_without_grad)
-    again = context.rivals(_compute_as_property, _bypass_cache, _compute_in_loop)[:1]
+    again = context.rivals(_compute_as_property, _bypass_cache, _compute_in_loop, _call_in_loop)[:1]
     near = [node for use in context.all("used") for node in (use, context.code.parent(use))]
     is_term = any(isinstance(getattr(node, "op", None), ast.Add) for node in near)
     # As a term of the loss, a constant would do nothing at all.
@@ -107,6 +109,26 @@ def _compute_in_loop(context: RepairContext) -> list[Candidate]:
     edits = code.insert_before(anchor, *code.lines([statement]))
     if not any(reads(s, *names) for s in others if s.lineno < loop.lineno):
         edits += code.cut(statement)
+    return [Candidate(f"compute `{context.name}` in every step", edits, same_forward=True)]
+
+
+def _call_in_loop(context: RepairContext) -> list[Candidate]:
+    """A method that only computes and keeps the value is called just before the loop."""
+    code, backward = context.code, context.one("needed")
+    method, call = (
+        shaped(code.scope(context.cause), ast.FunctionDef),
+        way_down(context, backward)[-1],
+    )
+    statement = shaped(code.statement(call), ast.Expr)
+    need(statement.value is call and called(call) == method.name != "__init__")
+    kept = {name for name in bound(method) if "." in name}
+    need(not kept & variables(method) and not _MAKES_ITS_OWN.search(spelled(method)))
+    need(
+        not any(isinstance(n, ast.AugAssign) and "." in spelled(n.target) for n in ast.walk(method))
+    )
+    loop = need([x for x in code.loops(backward) if not code.holds(x, statement)])[0]
+    need(code.after(statement)[:1] == [loop] and not variables(call) & bound(loop))
+    edits = code.move_before(statement, loop.body[0])
     return [Candidate(f"compute `{context.name}` in every step", edits, same_forward=True)]
 
 

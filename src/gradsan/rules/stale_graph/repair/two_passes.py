@@ -31,8 +31,15 @@ def detach_shared_input(context: RepairContext) -> list[Candidate]:
     if not parts:
         arguments = [p for x in getattr(context.cause, "args", ()) for p in tensor_parts(x)]
         parts = need(arguments if len(arguments) == 1 else None)
+    code, name, backward = context.code, context.name, context.one("needed")
     edits = [edit for part in parts for edit in detach(context, part)]
-    description = f"give this loss `{context.name}` without its history"
+    # A rollout needs the history of its own turns, and only starts from the shared value.
+    loops = [loop for loop in code.loops(context.cause) if not code.holds(loop, backward)]
+    if loops := [loop for loop in loops if any(name in bound(s) for s in loop.body)]:
+        last = code.last_assignment(parts[0])
+        if last is None or not code.holds(loops[-1], last):
+            edits = code.insert_before(loops[-1], f"{name} = {name}.detach()")
+    description = f"give this loss `{name}` without its history"
     return as_constant(description, context.name, edits)
 
 
@@ -99,6 +106,9 @@ def one_backward(context: RepairContext) -> list[Candidate]:
 def keep_graph_within_step(context: RepairContext) -> list[Candidate]:
     """Only for two passes through one forward, with no update between: nothing is stale there."""
     call = shaped(context.cause, ast.Call)
-    need(called(call) in ("backward", "grad") and not keyword(call, "create_graph"))
-    edits = context.code.set_keyword(call, "retain_graph", "True")
+    need(called(call) in ("backward", "grad"))
+    if keyword(call, "create_graph"):  # That retains it, unless it is told not to.
+        edits = context.code.drop_argument(call, need(keyword(call, "retain_graph")))
+    else:
+        edits = context.code.set_keyword(call, "retain_graph", "True")
     return [Candidate("keep the graph for the second pass of the same step", edits)]
