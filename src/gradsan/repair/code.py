@@ -160,7 +160,7 @@ class Code:
     def last_assignment(self, variable: ast.expr) -> ast.stmt | None:
         """The nearest above it in its function; for a variable that is being set, its own."""
         own, name = self.statement(variable), spelled(variable)
-        is_set = isinstance(getattr(variable, "ctx", None), ast.Store)
+        is_set = isinstance(own, ast.Assign) and type(getattr(variable, "ctx", None)) is ast.Store
         found = (s for s in simple_statements(self.scope(own)) if s.lineno < own.lineno + is_set)
         setting = [
             s for s in found if name in {spelled(x) for t in targets(s) for x in flattened(t)}

@@ -42,23 +42,31 @@ def _is_a_tensor(
     node = receiver(call)
     if old in context.all("tensor"):  # The check saw it when it was stored.
         return True
-    for outer in after.above(call):
-        if isinstance(outer, ast.If | ast.IfExp) and _asks_for_a_tensor(outer.test, node):
-            return True
-        for loop in getattr(outer, "generators", ()) if old is None else ():
-            if spelled(loop.target) == spelled(node):
-                whole = _value(context, change, loop.iter)
-                return bool(whole and whole.kind in ("tuple", "list") and _all_tensors(whole.items))
-    value = context.values.of(old) if old else _value(context, change, node)
-    return _all_tensors([value])
+    tests = (x.test for x in after.above(call) if isinstance(x, ast.If | ast.IfExp))
+    if any(_asks_for_a_tensor(test, node) for test in tests):
+        return True
+    values = [context.values.of(old)] if old else _values_of_new(context, after, change, node)
+    return bool(values) and all(value and value.kind == "tensor" for value in values)
+
+
+def _values_of_new(
+    context: RepairContext, after: Code, change: Change, node: ast.expr
+) -> list[Value | None]:
+    """A comprehension's variable takes several."""
+    for loop in (loop for outer in after.above(node) for loop in getattr(outer, "generators", ())):
+        if spelled(list(syntax.flattened(loop.target))[-1]) == spelled(node):
+            is_dict = called(loop.iter) == "items"
+            source = receiver(loop.iter) if is_dict else loop.iter
+            if after.holds(source, node):
+                continue
+            wholes = _values_of_new(context, after, change, source)
+            kinds = ("dict",) if is_dict else ("tuple", "list")
+            return [x for w in wholes for x in (w.items if w and w.kind in kinds else [None])]
+    return [_value(context, change, node)]
 
 
 def _asks_for_a_tensor(test: ast.expr, node: ast.expr) -> bool:
     return any(reads(c, spelled(node)) for c in calls(test, "is_tensor", "isinstance"))
-
-
-def _all_tensors(values: Sequence[Value | None]) -> bool:
-    return bool(values) and all(value and value.kind == "tensor" for value in values)
 
 
 def _value(context: RepairContext, change: Change, node: ast.expr) -> Value | None:
@@ -175,7 +183,8 @@ def _is_stored_for_a_loss(context: RepairContext, node: ast.expr) -> bool:
         if isinstance(statement, ast.Return):  # From a forward, as against from a training step.
             whole = code.locate(code.statement(code.scope(statement)))
             place = place if context.scene.calls_backward(whole) else whole
-        if context.scene.trains_through(place):
+        is_root = isinstance(statement, ast.Expr) and called(statement.value) == "backward"
+        if is_root or context.scene.trains_through(place):
             return True
         waiting += (later for name in syntax.stored_in(statement) for later in _uses(code, name))
     return False

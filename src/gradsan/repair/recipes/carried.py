@@ -15,6 +15,8 @@ from gradsan.repair.context import Candidate, Recipe, RepairContext
 _ONE = "{0} = {0}.detach()"
 _TUPLE = "{0} = tuple(part.detach() for part in {0})"
 _LIST = "{0} = [part.detach() for part in {0}]"
+_OF_LAYERS = "{0} = [tuple(x.detach() for x in part) for part in {0}]"
+_DICT = "{0} = {{key: part.detach() for key, part in {0}.items()}}"
 _LOOPS = ast.For | ast.While | ast.ListComp | ast.GeneratorExp
 
 
@@ -41,8 +43,8 @@ def _forms(context: RepairContext, names: list[str]) -> list[str]:
         return [_ONE, _LIST]
     seen = context.finding.figures if len(names) == 1 else {}
     if "list_items" in seen:
-        return [_LIST, _ONE]
-    return [_TUPLE, _ONE, _LIST] if "tuple_items" in seen else [_ONE, _TUPLE, _LIST]
+        return [_LIST, _OF_LAYERS, _ONE]
+    return [_TUPLE, _ONE, _LIST] if "tuple_items" in seen else [_ONE, _TUPLE, _LIST, _DICT]
 
 
 def _truncating(names: list[str], edits: list[Edit], doubtful: bool = False) -> list[Candidate]:
@@ -127,5 +129,5 @@ def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
 DETACH_STATE: list[Recipe] = [
     partial(recipe, form=form)
     for recipe in (detach_after_backward, detach_where_updated)
-    for form in range(3)
+    for form in range(4)
 ]

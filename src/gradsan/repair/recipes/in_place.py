@@ -18,6 +18,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes.reordering import is_used
 from gradsan.semantics import operations as ops
 from gradsan.source.syntax import Function, unsubscripted
 
@@ -44,6 +45,8 @@ def _may_rebind(code: Editor, statement: ast.stmt, target: ast.expr) -> bool:
     """A new tensor under the old name helps only if that name is what the code goes on to use."""
     if not is_variable(target) or code.switch(statement):
         return False
+    if _shows_in_its_base(code, statement, target):
+        return False
     name, scope, loops = spelled(target), code.scope(statement), code.loops(statement)
     over = [x for x in loops if isinstance(x, ast.For) and name in bound(x.target)]
     uses = reads(over[0] if over else scope, name)
@@ -51,6 +54,20 @@ def _may_rebind(code: Editor, statement: ast.stmt, target: ast.expr) -> bool:
     is_argument = any(isinstance(n, ast.arg) and n.arg == name for n in ast.walk(scope))
     is_callers = over or (is_argument and isinstance(scope, Function))
     return _is_state(target) or later or (bool(loops) and not is_callers)
+
+
+def _shows_in_its_base(code: Editor, write: ast.stmt, view: ast.expr) -> bool:
+    """It is a part of a tensor that the program goes on to use whole, with what was written."""
+    value = getattr(code.last_assignment(view), "value", None)
+    base = value
+    while isinstance(base, ast.Subscript) or called(base) in ops.VIEWS | ops.SIBLING_VIEWS:
+        base = getattr(getattr(base, "func", base), "value", None)
+    if base is None or base is value or not is_variable(base) or spelled(base) == spelled(view):
+        return False
+    later = (x for x in reads(code.scope(write), spelled(base)) if x.lineno > write.lineno)
+    wholes = (x for x in later if not isinstance(code.parent(x), ast.Subscript))
+    made = code.last_assignment(base)
+    return any(is_used(code, x) and code.last_assignment(x) is made for x in wholes)
 
 
 def is_unrecorded(code: Editor, node: ast.AST) -> bool:

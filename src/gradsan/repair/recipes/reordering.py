@@ -1,10 +1,11 @@
-"""Running the forward of a later loss after the update that comes before its backward."""
+"""The statements that a loss is computed by, and running them after an update."""
 
 import ast
 
 from gradsan.findings.model import Edit
-from gradsan.repair.code import bound, calls, need, reads, spelled, variables
+from gradsan.repair.code import bound, called, calls, need, reads, spelled, variables
 from gradsan.repair.editor import Editor
+from gradsan.semantics import operations as ops
 
 
 def feeding(code: Editor, backward: ast.stmt) -> list[ast.stmt]:
@@ -15,6 +16,13 @@ def feeding(code: Editor, backward: ast.stmt) -> list[ast.stmt]:
             found.append(statement)
             wanted |= variables(statement)
     return found[::-1]
+
+
+def is_used(code: Editor, node: ast.expr) -> bool:
+    """For its values, and not only for its shape."""
+    outer = code.parent(node)
+    about = ops.MEASURES | ops.DETACHES | ops.ESCAPES
+    return called(outer) not in ops.LIKES and getattr(outer, "attr", "") not in about
 
 
 def spoilt_by(code: Editor, saver: ast.AST, update: ast.stmt, backward: ast.stmt) -> list[ast.stmt]:

@@ -12,11 +12,9 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
-from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.clearing import optimizer_of
 from gradsan.repair.recipes.in_place import as_constant, is_unrecorded
-from gradsan.repair.recipes.reordering import after_update, feeding, spoilt_by
-from gradsan.semantics import operations as ops
+from gradsan.repair.recipes.reordering import after_update, feeding, is_used, spoilt_by
 from gradsan.source.syntax import Function
 
 
@@ -81,18 +79,11 @@ def detach_updated_part(context: RepairContext) -> list[Candidate]:
     theirs, spoilt = feeding(code, first), spoilt_by(code, context.one("saved"), update, backward)
     names = {name for statement in spoilt if statement in theirs for name in bound(statement)}
     own = [s for s in (*feeding(code, backward), backward) if s not in theirs]
-    uses = [use for statement in own for use in reads(statement, *names) if _is_used(code, use)]
+    uses = [use for statement in own for use in reads(statement, *names) if is_used(code, use)]
     edits = [edit for use in need(uses) for edit in code.suffix(use, ".detach()")]
     edits += context.without_retain(calls(first, "backward")[0], passes=2)
     description = f"give the later loss `{spelled(uses[0])}` without its history"
     return as_constant(description, spelled(uses[0]), edits)
-
-
-def _is_used(code: Editor, node: ast.expr) -> bool:
-    """For its values, and not only for its shape."""
-    outer = code.parent(node)
-    about = ops.MEASURES | ops.DETACHES | ops.ESCAPES
-    return called(outer) not in ops.LIKES and getattr(outer, "attr", "") not in about
 
 
 def forward_after_step(context: RepairContext) -> list[Candidate]:

@@ -146,7 +146,7 @@ def restart_total(context: RepairContext) -> list[Candidate]:
         edits += code.suffix(part, ".detach()") + context.without_retain(backward)
         description = f"call backward on this step's loss, not on the total `{name}`"
         return [Candidate(description, edits, cuts=name)]
-    starts = [s for s in _starts(context, name) if isinstance(assignment(s)[1], ast.Constant)]
+    starts = [s for s in _starts(context, name) if _is_fixed(assignment(s)[1])]
     line = code.text(need(starts)[-1])
     if other is code.statement(backward):
         edits = code.insert_before(adds[0], line)
@@ -156,6 +156,13 @@ def restart_total(context: RepairContext) -> list[Candidate]:
     return [
         Candidate(f"start `{name}` again in each step", edits + context.without_retain(backward))
     ]
+
+
+def _is_fixed(value: ast.expr) -> bool:
+    match value:
+        case ast.Call(args=[ast.Constant() | ast.Tuple([])]):
+            return called(value) in ("zeros", "tensor")
+    return isinstance(value, ast.Constant)
 
 
 def _starts(context: RepairContext, name: str) -> Iterator[ast.stmt]:

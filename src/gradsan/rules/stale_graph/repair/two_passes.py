@@ -20,7 +20,7 @@ from gradsan.repair.code import (
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.editor import Editor
 from gradsan.repair.recipes.in_place import as_constant
-from gradsan.repair.recipes.reordering import after_update, spoilt_by
+from gradsan.repair.recipes.reordering import after_update, feeding, is_used, spoilt_by
 from gradsan.repair.recipes.storing import detach, tensor_parts
 
 
@@ -32,6 +32,7 @@ def detach_shared_input(context: RepairContext) -> list[Candidate]:
         arguments = [p for x in getattr(context.cause, "args", ()) for p in tensor_parts(x)]
         parts = need(arguments if len(arguments) == 1 else None)
     code, name, backward = context.code, context.name, context.one("needed")
+    parts += _other_uses(context, spelled(parts[0]))
     edits = [edit for part in parts for edit in detach(context, part)]
     # A rollout needs the history of its own turns, and only starts from the shared value.
     loops = [loop for loop in code.loops(context.cause) if not code.holds(loop, backward)]
@@ -41,6 +42,20 @@ def detach_shared_input(context: RepairContext) -> list[Candidate]:
             edits = code.insert_before(loops[-1], f"{name} = {name}.detach()")
     description = f"give this loss `{name}` without its history"
     return as_constant(description, context.name, edits)
+
+
+def _other_uses(context: RepairContext, name: str) -> list[ast.expr]:
+    """By the same loss, as with several critics, or a critic and its penalty."""
+    code, own = context.code, context.statement
+    passes = [s for s in code.block(own) if calls(s, "backward") and not hasattr(s, "body")]
+    losses = [[*feeding(code, each), each] for each in passes]
+    mine = next((loss for loss in losses if own in loss), [])
+    alone = [s for s in mine if sum(s in loss for loss in losses) == 1 and name not in bound(s)]
+    uses = (use for statement in alone for use in reads(statement, name) if is_used(code, use))
+    since = {code.last_assignment(use) for use in reads(context.cause, name)}
+    return [
+        x for x in uses if not code.holds(context.cause, x) and code.last_assignment(x) in since
+    ]
 
 
 def redo_forward(context: RepairContext, detaches: bool) -> list[Candidate]:
