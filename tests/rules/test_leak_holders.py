@@ -147,7 +147,7 @@ LEAKS = {
     ),
     "a pack hook around a branch that gets no backward": (
         "pack-hook",
-        "return value.device, value.detach().cpu()",
+        "return value.device, value.cpu().detach()",
         """
         class Offload(saved_tensors_hooks):
             def __init__(self):

@@ -10,7 +10,6 @@ from gradsan.repair.recipes.carried import DETACH_STATE
 from gradsan.repair.recipes.storing import (
     DETACH_STORE,
     IF_TENSOR,
-    detach,
     forward_without_grad,
     keeping,
     stores,
@@ -28,7 +27,7 @@ _COLLECTIONS = {
 def detach_what_was_seen(context: RepairContext) -> list[Candidate]:
     code, edits = context.code, []
     for node in context.all("tensor"):
-        edits += detach(context, shaped(node, ast.expr))
+        edits += code.suffix(shaped(node, ast.expr), ".detach()")
     for node in context.all("any"):
         need(is_variable(unsubscripted(shaped(node, ast.expr))))
         edits += code.replace(node, IF_TENSOR.format(code.text(node)))

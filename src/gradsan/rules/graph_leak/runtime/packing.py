@@ -87,5 +87,5 @@ def _as_it_came(value: ast.expr | None, name: str) -> list[ast.expr]:
         case ast.IfExp(_, first, second):
             return _as_it_came(first, name) + _as_it_came(second, name)
         case ast.Call(ast.Attribute(tensor, how)) if how in {*operations.CONVERSIONS, "contiguous"}:
-            return _as_it_came(tensor, name)
+            return [value] if _as_it_came(tensor, name) else []
     return []
