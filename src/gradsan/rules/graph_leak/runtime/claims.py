@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable
 from itertools import combinations
 
@@ -112,8 +113,9 @@ def _may_feed_a_loss(evidence: Evidence, hoard: RetainedGraphs, store: Place) ->
     if len({record.site for record in passes}) == 1:
         if passes[-1].consumers.keys().isdisjoint(map(internals.sequence, nodes)):
             return False
-    names = hoard.holder.last_name, advice.receiver(store)
-    return readers.may_feed_a_loss(evidence, {name.rpartition(".")[2] for name in names})
+    held = storing.code_name(hoard.holder)
+    names = {re.sub(r"\[.*?\]", "", held), advice.receiver(store)}
+    return readers.may_feed_a_loss(evidence, names, store.text)
 
 
 def _marks(

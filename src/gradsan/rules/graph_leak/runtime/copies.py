@@ -11,7 +11,7 @@ from torch import Tensor
 from gradsan import torch_internals as internals
 from gradsan.findings.claims import Claim
 from gradsan.findings.words import size
-from gradsan.rules.graph_leak.runtime import readers
+from gradsan.rules.graph_leak.runtime import advice, readers
 from gradsan.runtime.check import Claims, Request, RuntimeCheck, listens
 from gradsan.runtime.facts.events import BackwardEnded
 from gradsan.runtime.facts.records import StorageRecord
@@ -70,9 +70,10 @@ class Copies(RuntimeCheck):
         stores = [
             (store, name, newest)
             for store, name in _appends(texts)
-            if _newest_read([store.text], name) is not None
-            if (newest := _newest_read(readers.all_texts(evidence), name)) is not None
+            if _newest_read([store.text], store) is not None
+            if (newest := _newest_read(readers.all_texts(evidence), store)) is not None
         ]
+        stores = [each for each in stores if not _is_given(each[0])]
         holdings = evidence.search() if stores else []
         return [
             _Suspect(store, name, newest, self._step, len(found.value))
@@ -110,7 +111,7 @@ class Copies(RuntimeCheck):
         if not self._weighs(tensors, steps, suspect.newest):
             return None
         name, each = storing.code_name(found), _bytes(tensors) // steps
-        own = ast.unparse(syntax.stored_in(suspect.store.node or ast.AST())[0])
+        own = advice.receiver(suspect.store)
         reads = f"only its last {suspect.newest} items are read"
         help = f"drop the others with `del {own}[:-{suspect.newest}]` after this line"
         if suspect.newest == 1:
@@ -151,10 +152,16 @@ def _appends(texts: Iterable[Text]) -> list[tuple[Place, str]]:
     ]
 
 
-def _newest_read(texts: Iterable[Text], name: str) -> int | None:
+def _is_given(store: Place) -> bool:
+    """A list that is a function's argument has other names, by which it may be read."""
+    nodes = ast.walk(store.scope.args) if isinstance(store.scope, syntax.Function) else ()
+    return any(isinstance(x, ast.arg) and x.arg == advice.receiver(store) for x in nodes)
+
+
+def _newest_read(texts: Iterable[Text], store: Place) -> int | None:
     """How far from its end the list is read; None if anything else is done with it."""
     furthest = 0
-    for mention in readers.mentions(texts, [name]):
+    for mention in readers.mentions(texts, [advice.receiver(store)], store.text):
         match mention.text.parents[mention.node or ast.AST()]:
             case ast.Subscript(_, ast.UnaryOp(ast.USub(), ast.Constant(int(back))), ast.Load()):
                 furthest = max(furthest, back)

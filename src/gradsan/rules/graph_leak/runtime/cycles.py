@@ -228,8 +228,8 @@ def _attribute_cycle(evidence: Evidence, place: Place, name: str) -> Cycle:
 
 def _last_use(evidence: Evidence, place: Place, name: str) -> Iterator[Place]:
     """If all that read the attribute are later statements of the store's own block."""
-    mentions = readers.mentions(readers.all_texts(evidence), [name])
-    reads = [x for x in mentions if isinstance(x.node, ast.Attribute) and readers.is_read(x)]
+    mentions = readers.mentions(readers.all_texts(evidence), [f".{name}"], place.text)
+    reads = [x for x in mentions if readers.is_read(x)]
     block = place.text.parents.get(place.node or ast.AST())
     near = (
         x.line > place.line and x.text.parents.get(x.statement or ast.AST()) is block for x in reads

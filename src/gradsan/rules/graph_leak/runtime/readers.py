@@ -24,12 +24,19 @@ def all_texts(evidence: Evidence) -> list[Text]:
     return list(dict.fromkeys([*texts.known(), *(texts.text(compile("", p, "exec")) for p in own)]))
 
 
-def mentions(texts: Iterable[Text], names: Collection[str]) -> Iterator[Place]:
-    """Every variable and attribute with one of these names."""
+def mentions(texts: Iterable[Text], names: Collection[str], home: Text) -> Iterator[Place]:
+    """Of `a.b`, every attribute called `b`. Of a variable of the file `home`, also its uses
+    there, and in the files that import it."""
+    fields = {name.rpartition(".")[2] for name in names}
     for text in texts:
+        imported = {node.name for node in text.parents if isinstance(node, ast.alias)}
+        variables = set(names) if text is home or "*" in imported else imported.intersection(names)
         for node in text.parents:
-            if isinstance(node, ast.Name | ast.Attribute) and syntax.called(node) in names:
-                yield Place(text, node, node.lineno)
+            match node:
+                case ast.Attribute(attr=name) if name in fields:
+                    yield Place(text, node, node.lineno)
+                case ast.Name(name) if name in variables:
+                    yield Place(text, node, node.lineno)
 
 
 def is_read(mention: Place) -> bool:
@@ -42,9 +49,9 @@ def is_read(mention: Place) -> bool:
     return True
 
 
-def may_feed_a_loss(evidence: Evidence, names: Collection[str]) -> bool:
+def may_feed_a_loss(evidence: Evidence, names: Collection[str], home: Text) -> bool:
     """Whether training takes something from the container with its history."""
-    reads = filter(is_read, mentions(all_texts(evidence), names))
+    reads = filter(is_read, mentions(all_texts(evidence), names, home))
     return any(_keeps_history(read) and _is_in_training(evidence, read) for read in reads)
 
 
