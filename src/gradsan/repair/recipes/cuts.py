@@ -21,6 +21,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipe, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.mending.expressions import taken_from
 from gradsan.repair.recipes.mending.flow import Mending
 from gradsan.semantics.cuts import DELIBERATE
@@ -31,6 +32,7 @@ def reconnect(context: RepairContext, lists: bool, careful: bool) -> list[Candid
     places = [n for n in (context.cause, *context.all("cut")) if isinstance(n, ast.expr)]
     scope = code.scope(need(places)[0])
     need(not _shapes_a_gradient(code, places[0]) and not may_be_meant(context))
+    need(not _is_one_of_two_stops(context, places[0]))
     cuts = [x for x in places if code.scope(x) is scope and not _shapes_a_gradient(code, x)]
     # One `.detach()` does not explain another, which may well be that of a target.
     cuts = cuts[:1] if context.finding.kind == "detach" else [*cuts, *_repeats(context, cuts[0])]
@@ -61,6 +63,19 @@ def _shapes_a_gradient(code: Code, cut: ast.expr) -> bool:
         while isinstance(outer := code.parent(whole), ast.BinOp | ast.UnaryOp):
             whole = outer
         if not held.isdisjoint(_operands(whole, use)):
+            return True
+    return False
+
+
+def _is_one_of_two_stops(context: RepairContext, cut: ast.expr) -> bool:
+    """It is given to a function that detaches another argument. One of them is a target's."""
+    call = context.code.parent(cut)
+    if called(cut) != "detach" or not isinstance(call, ast.Call) or len(call.args) < 2:
+        return False
+    for function in definitions.functions_named(definitions.trees(context), called(call)):
+        taken = definitions.parameters_for(context.code, function, call)
+        others = [name for argument, name in taken.items() if argument is not cut]
+        if any(spelled(receiver(stop)) in others for stop in calls(function, "detach")):
             return True
     return False
 

@@ -2,9 +2,9 @@
 
 import ast
 
-from gradsan.repair.code import called, keyword, need, reads, receiver, shaped, spelled
+from gradsan.repair.code import called, need, receiver, shaped, spelled
 from gradsan.repair.context import Candidate, Recipes, RepairContext
-from gradsan.repair.recipes import definitions
+from gradsan.repair.recipes.axes import other_axis
 
 
 def transpose(context: RepairContext) -> list[Candidate]:
@@ -28,20 +28,6 @@ def interleave(context: RepairContext) -> list[Candidate]:
     need(counts == [axis] and not isinstance(call.args[axis], ast.Starred | ast.Tuple | ast.List))
     text = f"{code.operand(receiver(call))}.repeat_interleave({code.text(call.args[axis])}, {axis})"
     return [Candidate("keep the copies of each sample together", code.replace(call, text))]
-
-
-def other_axis(context: RepairContext) -> list[Candidate]:
-    """The only other one that has several elements. It is set in the call, or in the layer."""
-    code, call, figures = context.code, shaped(context.cause, ast.Call), context.finding.figures
-    need(context.finding.severity == "warning" and "other_axis" in figures)
-    if called(call) != "softmax":
-        need(len(reads(code.source(call).tree, spelled(call.func))) == 1)
-        call = shaped(definitions.last_value(code, call.func), ast.Call)
-        need(called(call) == "Softmax")
-    given = keyword(call, "dim")
-    axis = shaped(given.value if given else need(call.args)[-1], ast.Constant)
-    edits = code.replace(axis, str(figures["other_axis"]))
-    return [Candidate(f"normalise over dimension {figures['other_axis']}", edits)]
 
 
 RECIPES: Recipes = {

@@ -47,9 +47,12 @@ def step_once(context: RepairContext) -> list[Candidate]:
 def update_always(context: RepairContext) -> list[Candidate]:
     code, statement = context.code, shaped(context.statement, ast.Expr)
     if called(context.cause) == "step":
-        steps = calls(_turn(code, statement), "step")
-        scaler = spelled(receiver(context.cause))
-        need(len([call for call in steps if spelled(receiver(call)) == scaler]) == 1)
+        scaler, later = spelled(receiver(context.cause)), code.after(statement)
+        turn = calls(_turn(code, statement), "step", "update")
+        own = [call for call in turn if spelled(getattr(call.func, "value", call)) == scaler]
+        # Each other step through it must have an update of its own.
+        need(sum(1 if called(call) == "step" else -1 for call in own) == 1)
+        need(not any(code.holds(s, call) for s in later for call in own))
         unscaling = calls(_turn(code, statement), "unscale_")
         need(all(code.holds(code.parent(statement), call) for call in unscaling))
         line = f"{spelled(receiver(context.cause))}.update()"

@@ -31,6 +31,7 @@ class Cause:
     is_mistake: bool = False  # No correct program does this for good.
     shows: Site | None = None  # Where the gradient ends, if that is elsewhere.
     leaves: tuple[Leaf, ...] = field(default=(), compare=False)  # Others that it concerns.
+    other_axis: int = 0  # The only one with several elements, beside the first.
 
 
 def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Leaf) -> Cause | None:
@@ -50,7 +51,9 @@ def cause_of(evidence: Evidence, backward: LiveBackward, trace: Trace, leaf: Lea
     if internals.normalised_size(node) == 1:
         label = f"`{name.removeprefix('native_')}` over one element gives a constant"
         advice = "check its `dim`, and the shape of its input; for one output, use `sigmoid`"
-        return Cause("one-element", written_at(op), label, advice, True)
+        others = [axis for axis, size in enumerate(op.shape) if axis and size > 1]
+        other = others[0] if len(others) == 1 else 0
+        return Cause("one-element", written_at(op), label, advice, True, other_axis=other)
     if does in operations.SATURATES:
         label = f"`{name}` is flat at every value that it is given"
         advice = "start its input within the range where it has a slope, or lower the learning rate"

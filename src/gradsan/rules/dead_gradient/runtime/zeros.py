@@ -107,6 +107,7 @@ class ZeroGradients(RuntimeCheck):
             ],
             kind=cause.kind,
             names=tuple(account.name for account in accounts),
+            figures={"other_axis": cause.other_axis} if cause.other_axis else {},
             help=(cause.advice or outcomes.settling(evidence, accounts),),
             notes=(_RULED_OUT,) * (cause.site is None),
         )
