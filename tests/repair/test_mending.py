@@ -67,6 +67,8 @@ def assert_same_with_gradient(files, after, monkeypatch):
         "b = a.copy().astype(np.float64).T @ np.array([1.0, 2.0])",
         "b = np.concatenate([a, np.roll(a, shift=1, axis=1)], axis=0)[1:] / a.shape[0]",
         "rows = []\nfor row in a:\n    rows.append(np.linalg.norm(row))\nb = np.array(rows)",
+        "b = np.exp(a)\nb *= 2\nb /= b.std(axis=0) + 1",
+        "b = a * np.sqrt(x.detach().numpy())",
         "b = np.array([np.exp(row) for row in a])",
         "b = 0\nfor i in range(2):\n    b += np.diff(a[i]) ** 2",
     ],
@@ -83,6 +85,11 @@ def test_numpy_over_several_statements(tmp_path, monkeypatch, steps):
         (
             "m = x.mean().item()\nr = math.hypot(m, 2)\nreturn torch.tensor(math.pow(2, r))",
             "x.mean().item()",
+            "number",
+        ),
+        (
+            "a = x.sum()\nc = math.cos(a)\nreturn torch.tensor([[c, -math.sin(a)], [a.item(), 1]])",
+            "math.cos(a)",
             "number",
         ),
         ("h = x.detach()\na = h.cpu().numpy()\nreturn torch.tensor(a.sum())", "x.detach", "detach"),
@@ -141,3 +148,9 @@ def test_no_edit_where_torch_would_do_something_else(tmp_path, step):
 )
 def test_a_straight_through_detach_stays(tmp_path, body, cut):
     assert mended(tmp_path, {"main.py": program(body)}, cut, "detach") is None
+
+
+def test_a_target_stays_detached(tmp_path):
+    body = "a = x.detach().numpy()\nb = teacher().detach().numpy()\nreturn torch.tensor(a - b)"
+    after = mended(tmp_path, {"main.py": program(body)}, "x.detach().numpy()", "numpy")
+    assert "b = teacher().detach()\n" in after["main.py"]

@@ -95,6 +95,15 @@ def last_value(code: Code, node: ast.expr) -> ast.expr:
     return found[-1].value if found else node
 
 
+def default_of(code: Code, node: ast.expr) -> ast.expr:
+    """The default of the parameter that this name is; otherwise the node itself."""
+    scope = code.scope(node)
+    if not isinstance(scope, Function):
+        return node
+    defaults = zip(scope.args.args[::-1], scope.args.defaults[::-1], strict=False)
+    return next((value for each, value in defaults if each.arg == spelled(node)), node)
+
+
 def is_defined_at(code: Code, name: str, place: ast.AST) -> bool:
     """Whether code at `place` can use the variable that this dotted name starts with."""
     root, scope = name.replace("[", ".").partition(".")[0], code.scope(place)

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from gradsan.repair.code import Unfit, called, is_variable, keyword, need, spelled
 from gradsan.repair.editor import Editor, atom
-from gradsan.repair.recipes.definitions import last_value
+from gradsan.repair.recipes.definitions import default_of, last_value
 from gradsan.repair.recipes.mending import library
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
@@ -51,6 +51,7 @@ def taken_from(node: ast.AST) -> ast.expr | None:
 class Rewriter:
     code: Editor
     is_cut: Callable[[ast.expr], bool]
+    is_other_array: Callable[[ast.expr], bool]  # It only has to stay a tensor, detached as it is.
     comes_back: Callable[[ast.expr], bool]  # Whether a tensor is made of it again.
     follow: Callable[[ast.Call, dict[ast.expr, Value]], Value | None]  # Into the user's function.
     guess_list: bool  # For a value of which the function does not show what it is.
@@ -122,6 +123,9 @@ class Rewriter:
         cut = any(map(self.is_cut, chain[:-1])) or (copied and leaves)
         if cut or source.form > Form.TENSOR or (source.form and self.comes_back(node)):
             return Value(source.text, leaves or source.form or Form.TENSOR)
+        if any(map(self.is_other_array, chain[:-1])):
+            stops = any(called(x) == "detach" or isinstance(x, ast.Attribute) for x in chain[:-1])
+            return Value(atom(source.text) + ".detach()" * stops, Form.ARRAY)
         if source.form and called(node) == "cpu":
             return Value(f"{atom(self.visit(inner).text)}.cpu()", source.form)
         return Value(self.code.spliced(node, {chain[-1]: source.text}))
@@ -146,6 +150,8 @@ class Rewriter:
             if owner.form is Form.ARRAY and not owner.listed and name != "append":
                 return self._method(node, owner, parts)
             parts[node.func] = Value(self._with(node.func, {node.func.value: owner}))
+            if owner.form and name == "requires_grad_":
+                return owner
             if owner.form:
                 return Value(self._with(node, parts), Form.TENSOR)
         return self._other_call(node, parts, form)
@@ -234,6 +240,7 @@ class Rewriter:
         if self.code.package(node) in ("numpy", "math"):
             return True
         value = last_value(self.code, node)
+        value = default_of(self.code, node) if value is node else value
         return value is not node and depth < _DEEPEST and self.is_number(value, depth + 1)
 
     def _entry(self, node: ast.Call, given: Value) -> Value:

@@ -26,6 +26,7 @@ from gradsan.source.syntax import Function, statements, targets
 
 _MOST_FUNCTIONS = 8
 _AS_IT_WAS = {Form.NUMBER: ".item()", Form.ARRAY: ".detach().cpu().numpy()"}
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 Known = Mapping[str | ast.expr, Value]
 
 
@@ -39,6 +40,7 @@ class Mending:
     careful: bool
     edits: list[Edit] = field(default_factory=list)
     entered: set[ast.AST] = field(default_factory=set)
+    may_stay_a_number: bool = False  # Tensors are added to it only under a condition.
 
     @cached_property
     def files(self) -> list[ast.Module]:
@@ -79,9 +81,11 @@ class _Body:
         need(scope not in mending.entered and len(mending.entered) < _MOST_FUNCTIONS)
         mending.entered.add(scope)
         self._code, self._scope, self._edits = mending.context.code, scope, mending.edits
+        self._mending = mending
         self._rewriter = Rewriter(
             self._code,
-            lambda node: node in mending.cuts or node in self._companions,
+            lambda node: node in self._cuts,
+            lambda node: node in self._arrays,
             self._comes_back,
             mending.follow,
             mending.guess_list,
@@ -91,11 +95,10 @@ class _Body:
         self._known = self._rewriter.known
         seeds = [x for x in (*mending.cuts, *known) if isinstance(x, ast.expr)]
         self._seeds = [self._code.statement(x) for x in seeds if self._code.scope(x) is scope]
-        self._companions: set[ast.expr] = set()
         self._statements = simple_statements(scope)
         self._live = self._leading_to_the_loss()
-        if any(called(x) != "item" for x in mending.cuts):
-            self._companions = set(self._other_arrays())
+        self._cuts = {*mending.cuts, *self._like(mending.cuts)}
+        self._arrays = set(self._other_arrays())
 
     def _leading_to_the_loss(self) -> set[ast.stmt]:
         start = min((s.lineno for s in self._seeds), default=0)
@@ -120,16 +123,57 @@ class _Body:
                 live.add(statement)
         return live
 
+    @cached_property
+    def _mended(self) -> set[str]:
+        """The variables that the value may reach."""
+        names = {name for seed in self._seeds for name in bound(seed)}
+        for statement in self._statements:
+            names |= bound(statement) if reads(statement, *names) else set()
+        return names
+
+    def _like(self, cuts: Collection[ast.expr]) -> Iterator[ast.expr]:
+        """The other ways of the same tensor into one new tensor, as of an angle through its sine.
+        If they stayed cut, its gradient would be a wrong one."""
+        own = [cut for cut in cuts if self._code.scope(cut) is self._scope]
+        sources = {name for cut in own for name in self._taken(cut)}
+        entering = {
+            statement
+            for statement in self._live.intersection(self._statements)
+            for entry in calls(statement, *ENTRIES)
+            if reads(entry, *self._mended) or any(self._code.holds(entry, cut) for cut in own)
+        }
+        for statement in self._feeding(entering).intersection(self._statements):
+            for node in (n for n in ast.walk(statement) if isinstance(n, ast.Call)):
+                leaves = called(node) in ("item", "numpy", "tolist", "float")
+                if (leaves or self._code.package(node.func) == "math") and self._taken(
+                    node
+                ) & sources:
+                    yield node
+
+    def _taken(self, cut: ast.expr) -> set[str]:
+        """The variables that it takes values from, but for those that only hold others."""
+        taken = taken_from(cut) or next(iter(getattr(cut, "args", ())), cut)
+        nodes = (node for node in reads(taken, *variables(taken)) if not self._code.package(node))
+        whole = (n for n in nodes if not self._is_qualified(n))
+        return set(map(spelled, whole))
+
+    def _is_qualified(self, node: ast.expr) -> bool:
+        """`self` in `self.angle`, or the method in `angle.cos()`."""
+        outer = self._code.parent(node)
+        if isinstance(outer, ast.Attribute):
+            return (
+                getattr(self._code.parent(outer), "func", None) is not outer
+                or spelled(node) == "self"
+            )
+        return isinstance(node, ast.Attribute) and getattr(outer, "func", None) is node
+
     def _other_arrays(self) -> Iterator[ast.expr]:
         """A target that is taken to NumPy to meet the mended value can stay a tensor as well."""
-        mended = {name for seed in self._seeds for name in bound(seed)}
-        for statement in self._statements:
-            mended |= bound(statement) if reads(statement, *mended) else set()
         live = self._live.intersection(self._statements)
         for statement in live:
             for call in calls(statement, "numpy"):
                 meets = (s for s in live if s is statement or reads(s, *bound(statement)))
-                if any(s in self._seeds or reads(s, *mended) for s in meets):
+                if any(s in self._seeds or reads(s, *self._mended) for s in meets):
                     yield call
 
     def _comes_back(self, node: ast.expr) -> bool:
@@ -166,8 +210,9 @@ class _Body:
         return result
 
     def _touches(self, statement: ast.stmt) -> bool:
-        inside = any(self._code.holds(statement, call) for call in self._companions)
-        return inside or not variables(statement).isdisjoint(self._known)
+        inside = any(self._code.holds(statement, call) for call in (*self._cuts, *self._arrays))
+        changed = bound(statement) if isinstance(statement, ast.AugAssign) else ()
+        return inside or not variables(statement).union(changed).isdisjoint(self._known)
 
     def _forget(self, statement: ast.stmt) -> None:
         """Unless it may be the other arm of a branch."""
@@ -183,10 +228,17 @@ class _Body:
                 known = self._known.get(spelled(node) if is_variable(node) else node)
                 if known and known.form in _AS_IT_WAS and not _is_format(self._code.above(node)):
                     self._edits += self._code.replace(node, self._as_it_was(node, known))
+        kept = value.args[0] if isinstance(value, ast.Call) and called(value) == "append" else value
+        is_late = any(calls(s, "backward") for s in self._statements if s.lineno < statement.lineno)
+        is_tensor = self._known.get(spelled(kept)) == Value(form=Form.TENSOR)
+        if is_late and is_tensor and (kept is not value or isinstance(statement, ast.AugAssign)):
+            self._edits += self._code.suffix(kept, ".detach()")  # It now has a graph to keep alive.
         self._forget(statement)
 
     def _as_it_was(self, node: ast.expr, known: Value) -> str:
         text, suffix = self._code.operand(node), _AS_IT_WAS[known.form]
+        if self._mending.may_stay_a_number and not known.listed:
+            text = f"torch.as_tensor({text})"
         return f"[each{suffix} for each in {text}]" if known.listed else text + suffix
 
     def _rewrite(self, statement: ast.stmt, value: ast.expr) -> Value:
@@ -196,22 +248,48 @@ class _Body:
         new = self._rewriter.visit(value)
         if isinstance(statement, ast.Assign) and spelled(statement.targets[0]) == new.text:
             self._edits += code.delete(statement)
+        elif isinstance(statement, ast.AugAssign) and self._is_array(statement.target):
+            self._edits += self._out_of_place(statement, new)
+            new = replace(new, form=Form.ARRAY, listed=False)
         elif new.text != code.text(value):
             self._edits += code.replace(value, atom(new.text) if "\n" in new.text else new.text)
         if isinstance(value, ast.Call) and called(value) == "append" and value.args:
             new = replace(self._rewriter.visit(value.args[0]), listed=True)
         elif isinstance(statement, ast.AugAssign):
-            new = new if new.form is Form.ARRAY else replace(new, form=min(new.form, Form.TENSOR))
+            new = self._total(statement, new)
         elif not new.form:
             self._forget(statement)
-        for target in (x for x in targets(statement) if isinstance(x, ast.Subscript) and new.form):
+        for target in (x for x in targets(statement) if isinstance(x, ast.Subscript)):
             made = definitions.last_value(code, target.value)
-            need(code.package(getattr(made, "func", made)) != "numpy")
+            need(not self._is_array(target.value))  # Backward may need what this overwrites.
+            need(not new.form or code.package(getattr(made, "func", made)) != "numpy")
             new = replace(new, listed=isinstance(made, ast.List | ast.Dict))
         if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple):
             new = replace(new, listed=False)
-        self._known.update(dict.fromkeys(bound(statement) if new.form else (), new))
+        self._known.update(
+            dict.fromkeys(bound(statement) if new.form else (), replace(new, text=""))
+        )
         return new
+
+    def _is_array(self, node: ast.expr) -> bool:
+        known = self._known.get(spelled(node), Value())
+        return known.form is Form.ARRAY and not known.listed
+
+    def _out_of_place(self, statement: ast.AugAssign, new: Value) -> list[Edit]:
+        name, sign = self._code.text(statement.target), need(_SIGNS.get(type(statement.op)))
+        need(new.form or self._rewriter.is_number(statement.value))
+        operand = new.text if isinstance(statement.value, ast.Constant) else atom(new.text)
+        return self._code.replace(statement, f"{name} = {name} {sign} {operand}")
+
+    def _total(self, statement: ast.AugAssign, new: Value) -> Value:
+        """A sum that starts at a number is one as long as numbers are added to it."""
+        before = self._known.get(spelled(statement.target))
+        if before and not new.form:
+            return before
+        if new.form is Form.NUMBER and self._rewriter.is_number(statement.target):
+            self._mending.may_stay_a_number |= isinstance(self._code.parent(statement), ast.If)
+            return new
+        return new if new.form is Form.ARRAY else replace(new, form=min(new.form, Form.TENSOR))
 
     def _several(self, value: ast.Tuple) -> Value:
         """Numbers that are returned beside a loss are for the log."""
