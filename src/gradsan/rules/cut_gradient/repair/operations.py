@@ -95,7 +95,7 @@ def straight_through(context: RepairContext) -> list[Candidate]:
         wholes = [outer, call] if is_constant else wholes
     x, candidates = code.operand(operand), []
     for whole in wholes:
-        text = f"{x} + ({code.text(whole)} - {x}).detach()"
+        text = f"{code.operand(whole)}.detach() + ({x} - {x}.detach())"
         edits = code.replace(whole, text if code.parent(whole) is context.statement else atom(text))
         candidates.append(
             Candidate(f"pass the gradient straight through `{spelled(whole)}`", edits)
@@ -120,7 +120,7 @@ def past_the_codebook(context: RepairContext) -> list[Candidate]:
     need(not any(bound(statement) & {z, name} for statement in later))
     taught = (use for use in uses if not code.holds(term, use))
     need(any(reads(code.parent(use), z) for use in taught))
-    text = f"{z} + ({name} - {z}).detach()"
+    text = f"{name}.detach() + ({z} - {z}.detach())"
     edits = [
         edit
         for use in reads(term, name)
