@@ -20,6 +20,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.editor import Editor, atom
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.definitions import last_value
 from gradsan.repair.recipes.leaves import quoted, result_of, run_around, unflagged
 from gradsan.repair.recipes.registering import build_before_optimizer, build_optimizer_again
@@ -203,6 +204,8 @@ RECIPES: Recipes = {
     "rebound": [update_in_place, new_leaf_each_step],
     "converted derived": [make_leaf_last, new_leaf_or_retain],
     "replaced assigned": [copy_into_parameter],
-    "abandoned": [build_before_optimizer, copy_into_rebound, build_optimizer_again],
+    "abandoned": [
+        first_that_fits(build_before_optimizer, copy_into_rebound, build_optimizer_again)
+    ],
     "flag": [detach_for_flag],
 }

@@ -16,6 +16,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.editor import Editor
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.clearing import optimizer_of
 
 _HOOK = (
@@ -99,7 +100,7 @@ def unscale_first(context: RepairContext) -> list[Candidate]:
 
 RECIPES: Recipes = {
     "early late": [before_the_step, into_lightnings_hook],
-    "empty": [keep_a_list],
-    "empty other": [clip_what_steps],
+    "empty": [first_that_fits(keep_a_list, clip_what_steps)],
+    "other": [clip_what_steps],
     "scaled": [unscale_first],
 }

@@ -16,6 +16,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
 from gradsan.repair.recipes import definitions
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.source.syntax import Function
 
 _JUMPS = ast.Return | ast.Yield | ast.Continue | ast.Break
@@ -92,6 +93,6 @@ def evaluate_in_eval(context: RepairContext) -> list[Candidate]:
 
 
 RECIPES: Recipes = {
-    "left-in-eval": [switch_back, switch_before_training],
+    "left-in-eval": [first_that_fits(switch_back, switch_before_training)],
     "statistics": [pass_the_mode_on, evaluate_in_eval],
 }

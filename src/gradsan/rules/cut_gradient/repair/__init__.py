@@ -1,6 +1,7 @@
 """Edits for `cut-gradient`."""
 
 from gradsan.repair.context import Recipes
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.cuts import RECONNECT, create_graph
 from gradsan.rules.cut_gradient.repair import flags, operations, switches
 
@@ -15,11 +16,13 @@ RECIPES: Recipes = {
     "flat": [operations.straight_through],
     "index": [operations.past_the_codebook],
     "no-grad": [
-        switches.enable_in_callee,
-        switches.end_the_switch,
-        switches.yield_outside,
-        switches.leave_the_block_earlier,
-        switches.gradients_on,
+        first_that_fits(
+            switches.enable_in_callee,
+            switches.end_the_switch,
+            switches.yield_outside,
+            switches.leave_the_block_earlier,
+            switches.gradients_on,
+        )
     ],
     "never-asked": [flags.ask_before_use, flags.ask_for_gradient],
     "frozen": [flags.unfreeze],

@@ -3,9 +3,11 @@
 from functools import partial
 
 from gradsan.repair.context import Recipes
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.registering import build_before_optimizer
 from gradsan.rules.lost_update.repair import parameters, steps
 
+_GIVING = parameters.widen_the_optimizer, parameters.add_to_optimizer, parameters.add_group
 RECIPES: Recipes = {
     "shared": [parameters.copy_the_weights],
     "wiped": [steps.move_zero_grad],
@@ -17,13 +19,8 @@ RECIPES: Recipes = {
         partial(parameters.register_container, holding=x) for x in ("Module", "Parameter")
     ],
     "plain-tensor": [parameters.register_parameter],
-    "late": [build_before_optimizer, parameters.tell_the_optimizer],
-    "thawed": [parameters.take_the_frozen_too],
-    "omitted thawed": [
-        parameters.list_the_generator,
-        parameters.widen_the_optimizer,
-        parameters.add_to_optimizer,
-        parameters.add_group,
-    ],
+    "late": [first_that_fits(build_before_optimizer, parameters.tell_the_optimizer)],
+    "thawed": [first_that_fits(parameters.take_the_frozen_too, *_GIVING)],
+    "omitted": [first_that_fits(parameters.list_the_generator, *_GIVING)],
     "remade": [parameters.build_in_init],
 }
