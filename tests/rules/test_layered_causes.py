@@ -177,6 +177,34 @@ BUGS = {
         "number",
         "a term of `loss`",
     ),
+    "queue of keys that no backward has used": (
+        """
+        class Queue:
+            keys = torch.zeros(8, 4)
+            def rotate(self, new):
+                old, self.last = self.keys, new
+                self.keys = new  # cause
+                return old
+        """,
+        loop(NET + "queue = Queue()", "loss = (net(x) @ queue.rotate(net(-x)).T).mean()"),
+        "stored",
+        "`self.keys`",
+    ),
+    "entry that is moved and then fetched": (
+        """
+        def moved(result):
+            return {key: value.to("cpu") for key, value in result.items()}
+        class Loop:
+            carry = 0
+            def advance(self, net, x):
+                result = moved({"carry": net(x + self.carry)})
+                self.carry = result.get("carry")  # cause
+                return result["carry"].mean()
+        """,
+        loop(NET + "runner = Loop()", "loss = runner.advance(net, x)"),
+        "carried",
+        "`self.carry = self.carry.detach()`",
+    ),
     "set by name in a helper": (
         """
         class Centre(nn.Module):
@@ -297,6 +325,24 @@ BUGS = {
         """),
         "updated",
         "again after the update",
+    ),
+    "start of an imagined path": (
+        """
+        def imagine(policy, where):
+            for _ in range(3):
+                where = policy(where).tanh()  # cause
+            return where.mean()
+        """,
+        NET
+        + textwrap.dedent("""
+        policy, optimizer = nn.Linear(4, 4), torch.optim.SGD(net.parameters(), lr=0.01)
+        code = net(torch.ones(4))
+        code.square().mean().backward()
+        optimizer.step()
+        imagine(policy, code).backward()
+        """),
+        "undetached-start",
+        "`where = where.detach()` before this loop",
     ),
     "empty batch": (
         """

@@ -8,6 +8,8 @@ from gradsan.source.sites import Place
 from gradsan.source.syntax import COLLECTING, Function, called, dotted, package_of, targets
 from gradsan.source.texts import Texts
 
+_WITH_KEY = ("insert", "setdefault", "put")
+
 
 class Definitions:
     def __init__(self, texts: Texts) -> None:
@@ -33,7 +35,7 @@ class Definitions:
             found = list(self._methods(place.at(owner), name)) or found
         elif owners := self._classes_of(function.value):
             found = [x for owner in owners for x in self._methods(owner, name)]
-        elif name in COLLECTING:  # It may well be a list or a dict.
+        elif name in COLLECTING and (len(call.args) < 2 or name in _WITH_KEY):  # As of a list.
             return None
         if len(found) == 1 and _is_class(found[0]):
             found = list(self._methods(found[0], "__init__"))

@@ -24,6 +24,10 @@ def path_of(node: ast.AST | None) -> Path | None:
         step = f".{node.attr}" if isinstance(node, ast.Attribute) else item(node.slice)
         owner = path_of(node.value)
         return owner and (*owner, step)
+    match node:
+        case ast.Call(func=ast.Attribute(attr="get" | "pop", value=value), args=[key, *_]):
+            owner = path_of(value)
+            return owner and (*owner, item(key))
     return (node.id,) if isinstance(node, ast.Name) else None
 
 

@@ -76,7 +76,7 @@ def store_at(place: Place) -> Hop | None:
     return Hop(place, name, True, True, entry, assigns, code, collects=not assigns)
 
 
-def carrier(found: list[Hop], backward: Site | None) -> Hop | None:
+def carrier(found: list[Hop], backward: Site | None, use: Site | None = None) -> Hop | None:
     """Of the hops of a value that outlives its step, the one that can take it to the next."""
     running = [call.place.scope for call in backward.calls] if backward else []
 
@@ -96,11 +96,23 @@ def carrier(found: list[Hop], backward: Site | None) -> Hop | None:
         loads = (n for n in reads if isinstance(getattr(n, "ctx", None), ast.Load))
         return any(getattr(n, "lineno", 0) <= hop.place.line for n in loads)
 
+    def is_idle(hop: Hop) -> tuple[bool, bool]:
+        """Whether its attribute goes unread on the way to that use, and where it is stored."""
+        name = hop.name.rpartition(".")[2]
+        near = [call.place.scope for call in use.calls] if use else []
+        return not any(_loads(x, name) for x in near), not _loads(hop.place.text.tree, name)
+
     found = list(filter(outlives_call, found))
     fed_back = [hop for hop in found if not hop.lasting and is_read_earlier(hop)]
-    attributes = [hop for hop in found if hop.shared and "." in hop.name and not hop.passed]
+    attributes = sorted((hop for hop in found if hop.shared and "." in hop.name), key=is_idle)
+    own = [hop for hop in attributes if not hop.passed]
     lasting = sorted((hop for hop in found if hop.lasting), key=lambda hop: not hop.shared)
-    return next(iter(attributes[:1] or fed_back[-1:] or lasting), None)
+    return next(iter(own or fed_back[-1:] or attributes or lasting), None)
+
+
+def _loads(scope: ast.AST | None, attribute: str) -> bool:
+    nodes = (node for node in ast.walk(scope or ast.AST()) if isinstance(node, ast.Attribute))
+    return any(node.attr == attribute and isinstance(node.ctx, ast.Load) for node in nodes)
 
 
 def aliases(site: Site, names: set[str]) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
@@ -92,6 +92,9 @@ class Follower:
     def follow(self, body: list[ast.stmt]) -> None:
         for statement in body:
             value = getattr(statement, "value", None)
+            for node in ast.walk(value) if value else ():
+                if isinstance(node, ast.comprehension):
+                    self._loop(node.target, node.iter)
             if self._definitions and self._depth < _DEEPEST and value:
                 for call in reversed([n for n in ast.walk(value) if isinstance(n, ast.Call)]):
                     self._results[call] = self._enter(self._definitions, call)
@@ -99,9 +102,7 @@ class Follower:
                 if value and (paths := self._within(value)):
                     self.leaving, self.exit = paths, self._hop(statement, value, paths[0], value)
             elif isinstance(statement, ast.For):
-                for path in entries.in_elements(statement.iter, self._find):
-                    for target, rest in _unpacked(statement.target, path, set()):
-                        self._note(target, rest)
+                self._loop(statement.target, statement.iter)
             elif isinstance(value, ast.Call) and isinstance(statement, ast.Expr):
                 self._call(statement, value)
             else:
@@ -118,6 +119,17 @@ class Follower:
             return [rest for rest in rests if rest is not None]
         return self._results.get(node, [])
 
+    def _loop(self, counter: ast.expr, items: ast.expr) -> None:
+        paths = entries.in_elements(items, self._find)
+        self._forget(flattened(counter))
+        for target, rest in (each for path in paths for each in _unpacked(counter, path, set())):
+            self._note(target, rest)
+
+    def _forget(self, rebound: Iterable[ast.expr]) -> None:
+        for start in filter(None, map(entries.path_of, rebound)):
+            if ANY not in start:
+                self.known = {path for path in self.known if path[: len(start)] != start}
+
     def _assign(self, statement: ast.stmt, value: ast.expr | None) -> None:
         writes = self.place.node in (statement, *targets(statement))
         if isinstance(statement, ast.AugAssign) and not writes:
@@ -128,9 +140,9 @@ class Follower:
         )
         taken = [x for t in targets(statement) for path in paths for x in _unpacked(t, path, read)]
         self.hops += [self._hop(statement, *each, None if writes else value) for each in taken]
-        for start in filter(None, map(entries.path_of, stored_in(statement))):
-            if ANY not in start:
-                self.known = {path for path in self.known if path[: len(start)] != start}
+        around = self.place.text.parents.get(statement)
+        if not isinstance(around, ast.If) or around in self.place.ancestors():  # It surely runs.
+            self._forget(stored_in(statement))
         for target, rest in taken:
             self._note(target, rest)
 

@@ -14,6 +14,7 @@ RULE = Rule(
         "snapshot",
         "constant",
         "undetached",
+        "undetached-start",
         "updated",
         "twice",
         "two-passes",

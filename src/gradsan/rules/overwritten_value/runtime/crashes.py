@@ -226,6 +226,8 @@ def _explain(
         kind = "write"
         message = f"{subject} is overwritten after `{operation}` saved it for backward"
         advice = _out_of_place(site.place, "" if write.via else name, write)
+        if _writes_for_caller(site.place, name):
+            advice += "; the caller's tensor then stays as it was, so return the new one"
     if guess:
         label = "probably " + label
         notes.insert(
@@ -266,6 +268,13 @@ def _stakes(crash: Crash, update: Op) -> dict[str, int]:
 def _lives_in(crash: Crash, value: object, block: StorageRecord | None) -> bool:
     is_tensor = issubclass(type(value), Tensor)
     return block is not None and is_tensor and crash.evidence.log.find(value) is block  # type: ignore[arg-type]
+
+
+def _writes_for_caller(place: Place, name: str) -> bool:
+    """Whether it is a helper's write to its argument, which the helper does not return."""
+    nodes = list(ast.walk(place.scope)) if isinstance(place.scope, syntax.Function) else []
+    given = any(isinstance(node, ast.arg) and node.arg == name for node in nodes)
+    return given and not any(isinstance(node, ast.Return) and node.value for node in nodes)
 
 
 def _out_of_place(place: Place, name: str, write: Op) -> str:

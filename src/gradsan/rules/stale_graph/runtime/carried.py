@@ -13,7 +13,7 @@ from gradsan.runtime.queries import storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
-from gradsan.source import flow, places, syntax
+from gradsan.source import places, syntax
 from gradsan.source.following import Hop
 from gradsan.source.sites import Place, Site
 
@@ -29,11 +29,10 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     crash, seam = reuse.crash, _at_end_of_turn(reuse, seam)
     if _fills(seam):
         return _in_buffer(reuse, seam)
-    hops = reuse.hops(seam)
     hop = (
-        flow.carrier(hops, reuse.second.site)
+        reuse.carrier(seam)
         or reuse.hooked(seam, replaced=True)
-        or next(reversed(hops), None)
+        or next(reversed(reuse.hops(seam)), None)
     )
     place = hop.place if hop else seam.site.outside_modules(reuse.second.site).place
     name = hop.name if hop else places.result_name(place)
@@ -166,11 +165,7 @@ def _has_other_way(crash: Crash, seam: Seam) -> bool:
 def _other_carriers(reuse: Reuse, seams: list[Seam]) -> list[str]:
     """The error comes back until the last of them is cut."""
     distinct = list({seam.site: seam for seam in seams}.values())[:_MOST_CARRIERS]
-    found = (
-        flow.carrier(reuse.hops(seam), reuse.second.site)
-        for seam in distinct
-        if reuse.is_remade(seam)
-    )
+    found = (reuse.carrier(seam) for seam in distinct if reuse.is_remade(seam))
     return list(dict.fromkeys(hop.entry for hop in found if hop))
 
 

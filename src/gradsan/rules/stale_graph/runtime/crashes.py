@@ -32,7 +32,7 @@ def diagnose(crash: Crash) -> Finding | None:
         nodes = crash.walk.nodes
         broken = {n for n, node in nodes.items() if graph.is_in_state(node, "overwritten")}
         reuse = _reuse_of(crash, broken, retained=True)
-        return _across_steps(reuse) if reuse else None
+        return _across_steps(reuse) if reuse else _kept_past_update(crash, broken)
     if not crash.says("backward through the graph a second time"):
         return None
     walk = crash.walk
@@ -46,6 +46,23 @@ def diagnose(crash: Crash) -> Finding | None:
     return crash.unexplained("this backward reaches a graph that was already freed")
 
 
+def _kept_past_update(crash: Crash, broken: set[int]) -> Finding | None:
+    """As in a queue of keys: no backward has used the old graph, but its weights have moved on."""
+    second = crash.record
+    if second is None or not broken:
+        return None
+    earlier = [p for p in crash.evidence.log.passes if p is not second and p.site is second.site]
+    if not earlier or earlier[-1].clock <= max(broken):
+        return None
+    return _carried_over(Reuse(crash, earlier[-1], second, broken, used=False))
+
+
+def _carried_over(reuse: Reuse) -> Finding | None:
+    seams = reuse.seams(by_time=True)[:50]
+    remade = (seam for seam in seams if seam.consumer != -1 and reuse.is_remade(seam))
+    return next((carried(reuse, seam, seams) for seam in remade), None)
+
+
 def _walked_before(crash: Crash) -> set[int]:
     passes = [p for p in crash.evidence.log.passes if p is not crash.record and not p.retains]
     before = {n for n in crash.walk.nodes if any(n in p.consumers for p in passes[-8:])}
@@ -53,10 +70,9 @@ def _walked_before(crash: Crash) -> set[int]:
 
 
 def _across_steps(reuse: Reuse) -> Finding | None:
+    if finding := _carried_over(reuse):
+        return finding
     seams = reuse.seams(by_time=True)
-    for seam in seams[:50]:
-        if seam.consumer != -1 and reuse.is_remade(seam):
-            return carried(reuse, seam, seams[:50])
     if not seams or reuse.first.site is not reuse.second.site:
         return None
     leaves, stepped = [x for seam in seams[:8] for x in reuse.leaves(seam)], reuse.first.optimizers

@@ -35,6 +35,7 @@ class Reuse:
     first: BackwardRecord
     second: BackwardRecord
     broken: set[int]
+    used: bool = True  # Otherwise the first pass only marks the step that made the graph.
 
     def seams(self, by_time: bool) -> list[Seam]:
         """`by_time` takes as old whatever was made before the first pass, walked by it or not."""
@@ -83,6 +84,10 @@ class Reuse:
     def hops(self, seam: Seam) -> list[Hop]:
         return flow.hops(seam.site, self.crash.evidence.sites.texts)
 
+    def carrier(self, seam: Seam) -> Hop | None:
+        user = self.crash.op_of(seam.consumer)
+        return flow.carrier(self.hops(seam), self.second.site, user and user.site)
+
     def hooked(self, seam: Seam, replaced: bool) -> Hop | None:
         """Where code that the source does not lead to, such as a hook, stored the old value. That
         shows in who still holds it, or, if it may have been `replaced`, its successor."""
@@ -98,13 +103,20 @@ class Reuse:
                     held.append((op is not seam.made, holding))
         for _, holding in sorted(held, key=lambda pair: pair[0])[:8]:
             place, _ = storing.storing_line(crash.evidence, holding)
-            if place and (isinstance(place.node, ast.Lambda) or place.scope not in scopes):
-                if hop := flow.store_at(place):
+            if place and (hop := flow.store_at(place)):
+                if (
+                    "." in hop.name
+                    or isinstance(place.node, ast.Lambda)
+                    or place.scope not in scopes
+                ):
                     return hop
         return None
 
     def places(self) -> list[Location | None]:
         first, second = self.first, self.second
+        if not self.used:
+            label = f"needed that graph in step {second.step}, after its weights were updated"
+            return [at(second.site, label, "needed", second.step)]
         verb = "went through" if first.retains else "freed"
         if first.site is second.site:
             label = f"{verb} that graph in step {first.step}, needed it again in step {second.step}"
@@ -130,7 +142,8 @@ class Reuse:
         entry: str = "",
     ) -> Finding:
         crash = self.crash
-        marks = dict.fromkeys(self.broken, "overwritten" if self.first.retains else "freed")
+        freed = self.used and not self.first.retains
+        marks = dict.fromkeys(self.broken, "freed" if freed else "overwritten")
         edge = (seam.producer, seam.consumer, "reaches the old graph")
         if self.first.retains and kind != "updated":
             note = "`retain_graph=True` only hides this: remove it when you make the change"

@@ -12,7 +12,7 @@ from gradsan.runtime.facts.records import Leaf
 from gradsan.runtime.queries.evidence import at
 from gradsan.source import entries, flow, places, syntax
 from gradsan.source.following import Hop
-from gradsan.source.sites import Site
+from gradsan.source.sites import Place, Site
 
 
 @dataclass
@@ -72,8 +72,11 @@ def _undetached(shared: _Shared, applied: list[Leaf]) -> Finding | None:
     operand = _operand(site, shared.hops)
     shared.name = operand or shared.name
     taken = f"pass `{operand}.detach()` here" if operand else "`.detach()` it here"
+    kind = "undetached"
+    if _is_advanced(site.place, operand, seam.site):
+        kind, taken = "undetached-start", f"put `{operand} = {operand}.detach()` before this loop"
     return shared.finding(
-        "undetached",
+        kind,
         f"two backward passes go through `{shared.name}`, and only one of them needs to",
         site,
         f"takes `{shared.name}` with its history",
@@ -82,6 +85,16 @@ def _undetached(shared: _Shared, applied: list[Leaf]) -> Finding | None:
         if applied
         else "`retain_graph=True` would hide this, at the price of a backward that nothing uses",
     )
+
+
+def _is_advanced(use: Place, name: str, made: Site) -> bool:
+    """Whether a loop only starts from the shared value, and then gives its name to others."""
+    loop = use.enclosing(ast.For, ast.While)
+    if loop is None or any(loop in call.place.ancestors() for call in made.calls):
+        return False
+    body = syntax.statements(loop)
+    later = (s for s in body if s.lineno >= (use.statement or loop).lineno)
+    return any(name in map(ast.unparse, syntax.stored_in(statement)) for statement in later)
 
 
 def _reaches_more(shared: _Shared) -> bool:
