@@ -13,7 +13,7 @@ from gradsan.runtime.queries import cuts
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.semantics import operations
-from gradsan.semantics.cuts import DELIBERATE
+from gradsan.semantics.cuts import CUTS, DELIBERATE
 from gradsan.source.sites import Site
 
 _GATHERINGS = operations.MOVES | operations.CONVERSIONS
@@ -48,7 +48,8 @@ class DeadTerms:
             self._settings.update((op.site, op.scalar) for op in lineage.parents if op.scalar)
         found: dict[Site, tuple[Cut, Term]] = {}
         for term in sorted(terms, key=lambda term: term.total.tick)[:_MOST_TERMS]:
-            near = (cut for part in term.parts for cut in lineage.cuts(part)[:8])
+            near = [cut for part in term.parts for cut in lineage.cuts(part)[:8]]
+            near.sort(key=lambda cut: CUTS.index(cut.kind))
             own = (cut for cut in near if cut.op not in elsewhere and _counts(backward, term, cut))
             if cut := next(own, None):
                 found.setdefault(cut.site, (cut, term))
