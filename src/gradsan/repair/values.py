@@ -12,7 +12,7 @@ from gradsan.semantics import operations as ops
 from gradsan.source import syntax
 from gradsan.source.syntax import Function
 
-_DEEPEST = 10
+_DEEPEST = 16
 _DISPLAYS: dict[type, Kind] = {ast.Tuple: "tuple", ast.List: "list"}
 _TAKE_ONE_TENSOR = ops.DIFFERENTIABLE.difference(
     ops.SUMS, ops.SCALINGS, ("cat", "stack", "hstack", "vstack", "pow", "einsum")
@@ -26,10 +26,15 @@ class Values:
 
     def __init__(self, code: Code, scene: Scene) -> None:
         self._code, self._scene = code, scene
+        self._known: dict[ast.expr, Value | None] = {}
 
     def of(self, node: ast.expr, depth: int = _DEEPEST) -> Value | None:
-        if not depth:
-            return None
+        if depth and node not in self._known:
+            self._known[node] = None  # For a function that calls itself.
+            self._known[node] = self._found(node, depth)
+        return self._known.get(node)
+
+    def _found(self, node: ast.expr, depth: int) -> Value | None:
         if isinstance(node, _NEVER_TENSORS):
             return Value("other")
         match node:

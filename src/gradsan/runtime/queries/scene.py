@@ -18,7 +18,7 @@ from gradsan import torch_internals as internals
 from gradsan.findings.model import Location
 from gradsan.findings.scene import Cut, Kind, Scene, Value
 from gradsan.runtime.facts import graph
-from gradsan.runtime.facts.records import UNSEEN, Op
+from gradsan.runtime.facts.records import COMPILED, UNSEEN, Op
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import contents, holders
 from gradsan.runtime.queries.crash import Crash, crashes
@@ -118,6 +118,19 @@ class _Run(Scene):
         ops = self._evidence.log.since(0)
         return {op.site: op for op in ops if op.site and op.name != UNSEEN}
 
+    @cached_property
+    def _by_line(self) -> dict[tuple[str, int], list[Site]]:
+        found: dict[tuple[str, int], list[Site]] = {}
+        for site in self._latest:
+            for call in site.calls:
+                found.setdefault((call.text.path, call.line), []).append(site)
+        return found
+
+    def _sites_near(self, place: Location) -> dict[Site, Op]:
+        lines = range(place.line, _end(place)[0] + 1)
+        sites = (site for line in lines for site in self._by_line.get((place.path, line), ()))
+        return {site: self._latest[site] for site in sites}
+
     def _span(self, call: Call) -> Location:
         if call not in self._spans:
             self._spans[call] = call.place.location()
@@ -135,8 +148,8 @@ class _Run(Scene):
     def result(self, place: Location) -> Value | None:
         found = [
             op
-            for site, op in self._latest.items()
-            if op.own and site.calls[0] in self._calls_within(site, place)
+            for site, op in self._sites_near(place).items()
+            if op.own and op.name != COMPILED and site.calls[0] in self._calls_within(site, place)
             if _end(self._span(site.calls[0])) == _end(place)
         ]
         if not found:
@@ -152,7 +165,7 @@ class _Run(Scene):
 
     def callees(self, place: Location) -> list[Location]:
         found = {}
-        for site in self._latest:
+        for site in self._sites_near(place):
             for call in self._calls_within(site, place):
                 depth = site.calls.index(call)
                 if depth and _end(self._span(call)) == _end(place):
@@ -162,7 +175,9 @@ class _Run(Scene):
     def trains_through(self, place: Location) -> bool:
         is_early = not self._evidence.log.passes
         used = (
-            site for site, op in self._latest.items() if site.reached or (is_early and op.in_graph)
+            site
+            for site, op in self._sites_near(place).items()
+            if site.reached or (is_early and op.in_graph)
         )
         return any(self._is_within(site, place) for site in used)
 
