@@ -11,6 +11,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, Recipe, RepairContext
+from gradsan.repair.recipes.choosing import first_that_fits
 
 _ONE = "{0} = {0}.detach()"
 _TUPLE = "{0} = tuple(part.detach() for part in {0})"
@@ -127,7 +128,8 @@ def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
 
 
 DETACH_STATE: list[Recipe] = [
-    partial(recipe, form=form)
-    for recipe in (detach_after_backward, detach_where_updated)
+    first_that_fits(
+        partial(detach_after_backward, form=form), partial(detach_where_updated, form=form)
+    )
     for form in range(4)
 ]

@@ -17,6 +17,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, Recipes, RepairContext
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.clearing import (
     add_brackets,
     first_backward,
@@ -91,6 +92,6 @@ def clear_by_hand(context: RepairContext) -> list[Candidate]:
 
 
 RECIPES: Recipes = {
-    "reapplied leftover": [add_zero_grad, clear_by_hand],
-    "leftover": [limit_stray_backward],
+    "reapplied": [add_zero_grad, clear_by_hand],
+    "leftover": [first_that_fits(add_zero_grad, clear_by_hand, limit_stray_backward)],
 }

@@ -1,6 +1,7 @@
 """Edits for `overwritten-value`."""
 
 from gradsan.repair.context import Recipes
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.repair.recipes.in_place import clone_before_write, module_out_of_place, out_of_place
 from gradsan.rules.overwritten_value.repair.copying import (
     clone_for_saver,
@@ -22,16 +23,11 @@ RECIPES: Recipes = {
         clone_for_saver,
         out_of_place,
         clone_slices_read,
-        clone_before_write,
-        write_outside_the_pass,
+        first_that_fits(clone_before_write, write_outside_the_pass),
         clone_saved_result,
     ],
     "module": [module_out_of_place, clone_for_saver],
-    "step": [
-        step_after_backward,
-        detach_updated_part,
-        forward_after_step,
-    ],
+    "step": [first_that_fits(step_after_backward, detach_updated_part, forward_after_step)],
     "numpy": [copy_array],
     "numpy-input": [copy_from_array],
     "broadcast": [stop_broadcast],

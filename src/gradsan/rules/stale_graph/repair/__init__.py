@@ -4,6 +4,7 @@ from functools import partial
 
 from gradsan.repair.context import Recipes
 from gradsan.repair.recipes.carried import DETACH_STATE
+from gradsan.repair.recipes.choosing import first_that_fits
 from gradsan.rules.stale_graph.repair.carried import (
     detach_buffer,
     detach_when_set,
@@ -13,6 +14,7 @@ from gradsan.rules.stale_graph.repair.carried import (
     running_average,
     state_or_statistic,
     store_for_later_steps,
+    store_in_memory,
 )
 from gradsan.rules.stale_graph.repair.once import (
     constant_without_grad,
@@ -33,13 +35,13 @@ from gradsan.rules.stale_graph.repair.two_passes import (
 
 RECIPES: Recipes = {
     "carried": [running_average, state_or_statistic, *DETACH_STATE],
-    "buffer": [detach_buffer, store_for_later_steps],
+    "buffer": [detach_buffer, store_in_memory],
     "stored": [detach_when_set, *DETACH_STATE],
     "kept": [store_for_later_steps],
-    "snapshot": [detach_constant, constant_without_grad],
+    "snapshot": [first_that_fits(detach_constant, store_for_later_steps)],
     "total": [restart_total],
-    "collected": [new_default_list, empty_or_detach],
-    "computed-once": [detach_snapshot, recompute_or_detach, detach_compared],
+    "collected": [first_that_fits(new_default_list, empty_or_detach)],
+    "computed-once": [first_that_fits(detach_snapshot, recompute_or_detach), detach_compared],
     "constant": [
         drop_flag_of_source,
         detach_constant,
@@ -48,7 +50,7 @@ RECIPES: Recipes = {
         detach_compared,
     ],
     "undetached": [detach_shared_input],
-    "undetached updated": [partial(redo_forward, detaches=each) for each in (False, True)],
+    "updated": [partial(redo_forward, detaches=each) for each in (False, True)],
     "twice": [drop_first_backward],
     "two-passes": [one_backward, keep_graph_within_step],
 }

@@ -29,6 +29,7 @@ from gradsan.repair.recipes.carried import (
     repeats_within_step,
     way_down,
 )
+from gradsan.repair.recipes.reordering import is_used
 from gradsan.repair.recipes.storing import detached_store
 from gradsan.source.syntax import unsubscripted
 
@@ -101,6 +102,17 @@ def store_for_later_steps(context: RepairContext) -> list[Candidate]:
     description = f"store the values in `{context.name}` without their history"
     found = context.rivals(detached_store)
     return [replace(x, description=description, truncates=True, cuts=context.name) for x in found]
+
+
+def store_in_memory(context: RepairContext) -> list[Candidate]:
+    """Not for a buffer that its own step reads once it is filled: that trains through it."""
+    code, write, backward = context.code, context.statement, backward_of(context)
+    is_near = code.scope(backward) is code.scope(write)
+    end = code.statement(backward).lineno if is_near else math.inf
+    uses = (x for x in reads(code.scope(write), context.name) if is_used(code, x))
+    later = [x for x in uses if (write.end_lineno or 0) < x.lineno <= end]
+    need(all(_writes_into(code.statement(x), context.name) for x in later))
+    return store_for_later_steps(context)
 
 
 def detach_when_set(context: RepairContext) -> list[Candidate]:

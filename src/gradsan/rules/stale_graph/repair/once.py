@@ -36,12 +36,14 @@ def detach_constant(context: RepairContext) -> list[Candidate]:
     parts = (n for n in ast.walk(context.cause) if isinstance(n, ast.Call))
     value: ast.AST = next((n for n in parts if spelled(n) == context.name), context.cause)
     value = value if isinstance(value, ast.expr) else assignment(value)[1]
+    need(not isinstance(context.code.parent(value), ast.Expr))  # As `old.append(x)` is.
     edits = context.code.suffix(value, ".detach()")
     return _constant(context.name, edits)
 
 
 def constant_without_grad(context: RepairContext) -> list[Candidate]:
     need(isinstance(context.statement, ast.Assign | ast.Return | ast.Expr))
+    need(not is_variable(getattr(context.statement, "value", context.statement)))
     edits = context.code.under_no_grad([context.statement])
     return _constant(context.name, edits)
 
