@@ -27,6 +27,7 @@ from gradsan.rules.stale_graph.repair.once import (
 )
 from gradsan.rules.stale_graph.repair.two_passes import (
     detach_shared_input,
+    detach_start,
     drop_first_backward,
     keep_graph_within_step,
     one_backward,
@@ -50,6 +51,7 @@ RECIPES: Recipes = {
         detach_compared,
     ],
     "undetached": [detach_shared_input],
+    "undetached-start": [detach_start],
     "updated": [partial(redo_forward, detaches=each) for each in (False, True)],
     "twice": [drop_first_backward],
     "two-passes": [one_backward, keep_graph_within_step],

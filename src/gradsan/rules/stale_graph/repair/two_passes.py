@@ -31,17 +31,17 @@ def detach_shared_input(context: RepairContext) -> list[Candidate]:
     if not parts:
         arguments = [p for x in getattr(context.cause, "args", ()) for p in tensor_parts(x)]
         parts = need(arguments if len(arguments) == 1 else None)
-    code, name, backward = context.code, context.name, context.one("needed")
     parts += _other_uses(context, spelled(parts[0]))
     edits = [edit for part in parts for edit in detach(context, part)]
-    # A rollout needs the history of its own turns, and only starts from the shared value.
-    loops = [loop for loop in code.loops(context.cause) if not code.holds(loop, backward)]
-    if loops := [loop for loop in loops if any(name in bound(s) for s in loop.body)]:
-        last = code.last_assignment(parts[0])
-        if last is None or not code.holds(loops[-1], last):
-            edits = code.insert_before(loops[-1], f"{name} = {name}.detach()")
-    description = f"give this loss `{name}` without its history"
-    return as_constant(description, context.name, edits)
+    return as_constant(f"give this loss `{context.name}` without its history", context.name, edits)
+
+
+def detach_start(context: RepairContext) -> list[Candidate]:
+    """A rollout needs the history of its own turns, and only starts from the shared value."""
+    code, name = context.code, context.name
+    loop = need(code.loops(context.cause))[0]
+    edits = code.insert_before(loop, f"{name} = {name}.detach()")
+    return as_constant(f"start the loop from `{name}` without its history", name, edits)
 
 
 def _other_uses(context: RepairContext, name: str) -> list[ast.expr]:
