@@ -14,7 +14,7 @@ import torch.nn.attention
 import torch.utils.checkpoint
 
 # Rules whose help is not yet held to this.
-EXEMPT = {"cut-gradient", "graph-leak", "overwritten-value", "stale-graph"}
+EXEMPT = {"graph-leak"}
 
 _PACKAGES = {"torch": torch, "copy": copy}  # A full name says what to import.
 _OWNERS = (

@@ -4,6 +4,7 @@ and not the place where the harm showed. `# cause` marks that line."""
 import textwrap
 
 import harness
+import proofreading
 import pytest
 
 HEAD = """\
@@ -443,6 +444,7 @@ def test_the_cause_is_where_the_value_went_wrong(name, tmp_path):
     assert [(finding["cause"]["path"], finding["cause"]["line"])] == marked, result.stderr
     assert finding["kind"] == kind, result.stderr
     assert words in " ".join([finding["message"], *finding["help"]]), result.stderr
+    assert proofreading.faults([finding], tmp_path) == []
     assert not any("retain_graph" in advice for advice in finding["help"])
 
 
