@@ -49,11 +49,12 @@ class Probe:
         step = next(steps)
         if len(f"{step:b}".rstrip("0")) <= _LEADING_BITS:
             with internals.unobserved():
-                norms = tuple(norm(parameter.grad) for parameter in parameters_of(optimizer))
-            self.gradients[number][str(step)] = norms
+                norms = [norm(parameter.grad) for parameter in parameters_of(optimizer)]
+            # A patch may list the parameters in another order, or leave out idle ones.
+            self.gradients[number][str(step)] = tuple(sorted(filter(None, norms)))
 
 
 def norm(gradient: torch.Tensor | None) -> float:
-    """Zero if there is none, or it cannot be read."""
+    """Zero if there is none or it cannot be read, and -1 if it is not finite."""
     values = None if gradient is None else internals.local_values(gradient)
-    return 0.0 if values is None else internals.norms([values], 2).abs().item()
+    return 0.0 if values is None else internals.norms([values], 2).abs().nan_to_num(-1, -1).item()

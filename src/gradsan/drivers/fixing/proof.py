@@ -43,15 +43,17 @@ def _other_gradients(
 
 
 def train_differently(one: Outcome, other: Outcome) -> bool:
-    """By the gradients, since one backward of a sum has other losses than two of its parts. For
-    updates by hand, by the last losses that both runs have."""
-    ours, theirs = one.training.gradients, other.training.gradients
-    if ours and theirs and any(any(map(any, steps.values())) for steps in ours):
-        # A patch may change which optimizer steps first.
-        return any(all(_other_gradients(a, b) for b in theirs) for a in ours)
+    """Other last losses alone do not say so: one backward of a sum has others than two of its
+    parts. Nor do other gradients alone, which two margins under a root give now and then."""
     end = min(len(one.losses), len(other.losses))
     last = slice(max(0, end - _LAST_LOSSES), end)
-    return not end or first_difference(one.losses[last], other.losses[last]) is not None
+    if end and first_difference(one.losses[last], other.losses[last]) is None:
+        return False
+    ours, theirs = one.training.gradients, other.training.gradients
+    if not any(norms for steps in ours for norms in steps.values()):  # Updates by hand.
+        return True
+    # A patch may change which optimizer steps first.
+    return any(all(_other_gradients(a, b) for b in theirs) for a in ours)
 
 
 def lines_now(proposal: Proposal, path: str, line: int) -> range:
