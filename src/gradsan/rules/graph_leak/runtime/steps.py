@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from gradsan.findings.claims import Claim
@@ -74,7 +77,9 @@ class Leaks(RuntimeCheck):
             level = max((level for level in _LOOKS if level <= growth.high), default=0)
             if level > self._looked_at:
                 self._looks += 1
-                yield from self._look(backward)
+                with _collector_paused():
+                    claims = list(self._look(backward))
+                yield from claims
             self._looked_at = level
         is_due = backward.record.index - self._counted_in < _MOST_INNER_PASSES
         if is_due and growth.is_growing() and 3 < growth.high < _CERTAIN and growth.restarts < 3:
@@ -100,14 +105,28 @@ class Leaks(RuntimeCheck):
             self._found[name] = new, growth.restarts
         claim, restarts = self._found[name]
         is_long = (found[0].span if found else growth.high) >= _CERTAIN - 8
+        # A cycle that was followed all the way round is no guess, whenever a collection comes.
+        is_closed = not found and claim.finding.kind != "create-graph"
         if found and not dead:
             self._retained = {op.start for _, op in found[0].members[:FEWEST]}
             suspicion = replace(claim, holds=lambda: not self._reused, proven=growth.is_growing)
             yield self.never(suspicion, Sight.GRAPHS)
-        elif is_long or growth.restarts > restarts:
+        elif is_long or is_closed or growth.restarts > restarts:
             yield claim
         else:
             yield replace(claim, holds=lambda: True, proven=growth.is_growing)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A search makes so many objects that it would set off a collection, and free some cycles."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _large(evidence: Evidence, holdings: list[Holding]) -> list[RetainedGraphs]:
