@@ -22,7 +22,7 @@ ANOMALY += "runpy.run_path('train.py', run_name='__main__')"
 
 def names_a_cause(case, stderr):
     tracebacks = re.split(r"^Traceback \(most", stderr, flags=re.MULTILINE)
-    lines = (re.findall(r'train\.py", line (\d+)', text) for text in tracebacks)
+    lines = (re.findall(rf'{re.escape(case.cause_file)}", line (\d+)', text) for text in tracebacks)
     return any(int(found[-1]) in case.cause_lines for found in lines if found)
 
 
@@ -46,7 +46,7 @@ def main():
     with ThreadPoolExecutor(2) as pool:
         for root in (harness.CASES, harness.FURTHER):
             correct = [case for kind in ("correct", "quiet", "alike") for case in cases(kind, root)]
-            for kind in ("crash", "silent", "outcome"):
+            for kind in ("crash", "silent", "outcome", "cause", "advice"):
                 if not (bugs := cases(kind, root)):
                     continue
                 correct += bugs

@@ -44,12 +44,18 @@ class Case:
         for path in self.folder.glob("*.py"):
             if path.name == name or path.stem not in ("bug", "fixed", "ok"):
                 shutil.copy(path, Path(folder, "train.py" if path.name == name else path.name))
+        for path in self.folder.glob("fixed/*.py") if name == "fixed.py" else ():
+            shutil.copy(path, folder)
+
+    @property
+    def cause_file(self):
+        return self.labels.get("cause_file", "train.py")
 
     @property
     def cause_lines(self):
         """The labelled lines, widened to the whole of any simple statement that spans one."""
         lines = set(self.labels["cause"])
-        for node in ast.walk(ast.parse(self.source("bug.py"))):
+        for node in ast.walk(ast.parse(self.source(self.labels.get("cause_file", "bug.py")))):
             if isinstance(node, ast.stmt) and not hasattr(node, "body"):
                 span = set(range(node.lineno, node.end_lineno + 1))
                 if span.intersection(self.labels["cause"]):
@@ -61,7 +67,8 @@ class Case:
         lenient = self.labels["symptom"] == "waste" or self.labels["rule"] in DEBATABLE
         lenient = lenient or self.labels.get("debatable")
         findings = result.findings if lenient else result.alarms
-        on_line = bool(findings) and findings[0]["cause"]["line"] in self.cause_lines
+        cause = findings[0]["cause"] if findings else {}
+        on_line = cause.get("path") == self.cause_file and cause["line"] in self.cause_lines
         return on_line and len(result.alarms) <= 3
 
 

@@ -13,9 +13,6 @@ import torch
 import torch.nn.attention
 import torch.utils.checkpoint
 
-# Rules whose help is not yet held to this.
-EXEMPT = {"graph-leak"}
-
 _PACKAGES = {"torch": torch, "copy": copy}  # A full name says what to import.
 _OWNERS = (
     *(torch, torch.Tensor, torch.nn, torch.nn.functional, torch.linalg, torch.autograd, copy),
@@ -45,10 +42,9 @@ def faults(findings, folder):
     """Of findings as a JSON report has them, about the files in that folder."""
     found = []
     for finding in findings:
-        if finding["rule"] not in EXEMPT:
-            problems = [*_of_code(finding, Path(folder)), *_of_sizes(finding)]
-            problems += _of_margins(finding, Path(folder))
-            found += [f"{finding['rule']}: {problem}" for problem in problems]
+        problems = [*_of_code(finding, Path(folder)), *_of_sizes(finding)]
+        problems += _of_margins(finding, Path(folder))
+        found += [f"{finding['rule']}: {problem}" for problem in problems]
     return found
 
 
@@ -110,7 +106,8 @@ def _of_classes(text, program):
     classes = {node.name: node for node in program.body if isinstance(node, ast.ClassDef)}
     for owner, member in re.findall(r"`(\w+)\.(\w+)", text):
         if owner in classes and member != "apply" and "instance" not in text:
-            if all(getattr(node, "name", "") != member for node in classes[owner].body):
+            parts = (x for node in classes[owner].body for x in getattr(node, "targets", [node]))
+            if member not in (getattr(x, "name", None) or getattr(x, "id", None) for x in parts):
                 yield f"`{owner}` is a class, and has no `{member}`, in: {text}"
 
 

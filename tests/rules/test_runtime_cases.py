@@ -10,12 +10,8 @@ from judging import both_ways, cases
 
 from gradsan.runtime.capture.schedule import WINDOW_STEPS
 
-BUGS = [
-    case
-    for root in (harness.CASES, FURTHER)
-    for k in ("crash", "silent")
-    for case in cases(k, root)
-]
+NEAR = [case for kind in ("crash", "silent", "cause", "advice") for case in cases(kind)]
+BUGS = [*NEAR, *cases("crash", FURTHER), *cases("silent", FURTHER)]
 CORRECT = [*cases("correct"), *cases("correct", FURTHER)]
 LONG = "very-long-chain", "long-bptt", "long-running-total"  # Up to 40 s each.
 SHORTEST_WAKING = {"GRADSAN_WARM_UP": "0"}
@@ -37,7 +33,8 @@ def needs_its_nan(case, result):
 @pytest.mark.parametrize("case", [tiered(case, LONG) for case in BUGS], ids=str)
 def test_bug_is_traced_to_its_line(case, tmp_path):
     case.skip_unless_it_can_run()
-    result = harness.watched(tmp_path, case.source("bug.py"))
+    case.lay_out("bug.py", tmp_path)
+    result = harness.watched(tmp_path)
     needs_its_nan(case, result)
     assert (result.returncode != 0) == (case.labels["symptom"] == "error"), result.stderr
     last_traceback = result.stderr.rpartition("Traceback (most recent call last)")[2]
@@ -52,12 +49,11 @@ def test_bug_is_traced_to_its_line(case, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", [tiered(c, LONG) for c in (*cases("crash"), *cases("silent"))], ids=str
-)
+@pytest.mark.parametrize("case", [tiered(case, LONG) for case in NEAR], ids=str)
 def test_repaired_program_is_quiet(case, tmp_path):
     case.skip_unless_it_can_run()
-    result = harness.watched(tmp_path, case.source("fixed.py"))
+    case.lay_out("fixed.py", tmp_path)
+    result = harness.watched(tmp_path)
     assert (result.returncode, result.alarms) == (0, []), result.stderr
 
 

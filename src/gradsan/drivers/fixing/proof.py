@@ -50,8 +50,8 @@ def train_differently(one: Outcome, other: Outcome) -> bool:
     if end and first_difference(one.losses[last], other.losses[last]) is None:
         return False
     ours, theirs = one.training.gradients, other.training.gradients
-    if not any(norms for steps in ours for norms in steps.values()):  # Updates by hand.
-        return True
+    if not any(norms for steps in ours for norms in steps.values()):
+        return bool(one.steps or other.steps)  # By hand, in other processes, or not at all.
     # A patch may change which optimizer steps first.
     return any(all(_other_gradients(a, b) for b in theirs) for a in ours)
 
