@@ -43,7 +43,9 @@ def test_what_run_shows_or_holds_back(project, title):
     edits = [Edit(**edit) for edit in fix["edits"]] if fix else []
     edited = patch(read(project.script), edits).after.text
     assert edited == project.program(side(SHOWN[title], "+")), result.stderr
+    assert ("\nunproven edit: " in result.stderr) == bool(fix)
     if fix:
+        assert fix["proven"] is False
         again = harness.watched(project.folder, edited)
         assert (again.returncode, again.alarms) == (0, []), again.stderr
 

@@ -65,3 +65,26 @@ def test_nothing_for_a_file_that_is_no_longer_what_ran(tmp_path, content):
     if content is not None:
         (tmp_path / "a.py").write_bytes(content)
     assert suggest(finding, recipes(finding.rule), tmp_path, Scene()) is None
+
+
+@pytest.mark.slow
+def test_an_edit_in_another_file_goes_by_that_files_variables(project):
+    (project.folder / "memory.py").write_text(
+        "import torch\n"
+        "class Reader(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.rnn, self.state = torch.nn.LSTM(4, 4), None\n"
+        "    def forward(self, x):\n"
+        "        out, self.state = self.rnn(x, self.state)\n"
+        "        return out\n"
+    )
+    project.write("""
+        from memory import Reader
+        model = nn.Sequential(Reader(), net)
+        for _ in range(4):
+            model(batch()).sum().backward()
+    """)
+    diff = harness.watched(project.folder).alarms[0]["fix"]["diff"]
+    assert diff.startswith("--- memory.py")
+    assert "self.state = tuple(part.detach() for part in self.state)" in diff

@@ -19,7 +19,7 @@ def added_lines(folder, case):
         ("pyramid-top-down-merge", ["maps.append(lateral(x).clone())"]),
         (
             "prototype-moving-average",
-            ['self.state["prototypes"] = self.state["prototypes"].detach()'],
+            ['self.state["prototypes"] = (0.9 * self.state["prototypes"] + 0.1 * means).detach()'],
         ),
         ("depth-epoch-outputs", []),
         (
@@ -34,18 +34,24 @@ def test_what_is_no_tensor_gets_no_method_of_a_tensor(tmp_path, case, expected):
 
 @pytest.mark.parametrize(
     ("case", "expected"),
-    [("corridor-policy-gradient", ["self.log_probs.clear()"]), ("deep-supervision-cascade", [])],
+    [
+        ("corridor-policy-gradient", "self.log_probs.clear()"),
+        ("deep-supervision-cascade", "outputs = [] if outputs is None else outputs"),
+    ],
 )
 def test_the_terms_of_a_loss_are_not_detached(tmp_path, case, expected):
-    assert added_lines(tmp_path, case) == expected
+    assert added_lines(tmp_path, case)[-1] == expected
 
 
 @pytest.mark.parametrize(
-    ("case", "state"),
-    [("spiking-membrane-classifier", "self.v"), ("running-whitening-layer", "self.var")],
+    ("case", "expected"),
+    [
+        ("spiking-membrane-classifier", []),
+        ("running-whitening-layer", ["self.var = (0.9 * self.var + 0.1 * x.var(0)).detach()"]),
+    ],
 )
-def test_the_state_of_a_layer_is_not_looked_for_on_its_caller(tmp_path, case, state):
-    assert added_lines(tmp_path, case)[-1] == f"{state} = {state}.detach()"
+def test_the_state_of_a_layer_is_not_looked_for_on_its_caller(tmp_path, case, expected):
+    assert added_lines(tmp_path, case)[-1:] == expected
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,6 @@ class Scene:
         return False
 
     def refutes(self, cuts: Sequence[Cut]) -> bool:
-        """Whether, with these cuts, the failed backward would fail all the same, or would miss
-        weights that no other backward trains."""
+        """Whether, with these cuts, the failed backward would fail all the same, or would lose
+        a way to weights that no other backward trains."""
         return False

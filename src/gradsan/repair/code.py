@@ -225,6 +225,12 @@ class Code:
         off = ops.SWITCHES - {"set_grad_enabled"}  # That one may be given True.
         return next((b for b in blocks if any(calls(item, *off) for item in b.items)), None)
 
+    def is_unrecorded(self, node: ast.AST) -> bool:
+        """Under `no_grad`, as a block around it or as the decorator of its function."""
+        decorators = getattr(self.scope(node), "decorator_list", ())
+        names = {called(x) or getattr(x, "attr", "") for x in decorators}
+        return bool(self.switch(node)) or not names.isdisjoint(ops.SWITCHES)
+
     def imports(self, node: ast.AST, name: str) -> bool:
         """Whether the file of `node` imports something as `name`, at its top level."""
         found = (s for s in statements(self.source(node).tree))

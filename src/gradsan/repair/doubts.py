@@ -21,7 +21,8 @@ def is_supported(context: RepairContext, candidate: Candidate, patches: Sequence
     cuts: list[Cut] = []
     # The graph that the run has seen says nothing about a loss that is computed differently.
     has_same_loss = candidate.same_forward or candidate.truncates
-    is_meant = candidate.truncates or bool(context.all("needed"))  # To end a gradient.
+    # It is meant to end a gradient, or the check has seen that none goes through the store.
+    is_meant = candidate.truncates or bool(context.all("needed", "tensor", "any"))
     for change in (each for patch in patches for each in changes(context.code, after, patch)):
         if _is_out_of_scope(context.code, after, change) or _rebinds_a_weight(context, change):
             return False

@@ -157,7 +157,7 @@ class Editor(Code):
         self, run: Sequence[ast.stmt], parts: Mapping[ast.stmt, str] = {}
     ) -> list[Edit]:
         lines, unit = self.lines(run, parts), self.unit(run[0])
-        if self.switch(run[0]):
+        if self.is_unrecorded(run[0]):
             return self.rewrite(run, lines)
         return self.rewrite(run, ["with torch.no_grad():", *(x and unit + x for x in lines)])
 

@@ -70,13 +70,6 @@ def _shows_in_its_base(code: Editor, write: ast.stmt, view: ast.expr) -> bool:
     return any(is_used(code, x) and code.last_assignment(x) is made for x in wholes)
 
 
-def is_unrecorded(code: Editor, node: ast.AST) -> bool:
-    """Under `no_grad`, as a block around it or as the decorator of its function."""
-    decorators = getattr(code.scope(node), "decorator_list", ())
-    names = {called(x) or getattr(x, "attr", "") for x in decorators}
-    return bool(code.switch(node)) or not names.isdisjoint(ops.SWITCHES)
-
-
 def _new_tensor(code: Editor, call: ast.expr) -> tuple[str, ast.expr]:
     """The call in the form that makes a new tensor, and the tensor that it wrote to."""
     call, name = shaped(call, ast.Call), called(call)

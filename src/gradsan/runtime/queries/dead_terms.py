@@ -49,6 +49,7 @@ class DeadTerms:
         found: dict[Site, tuple[Cut, Term]] = {}
         for term in sorted(terms, key=lambda term: term.total.tick)[:_MOST_TERMS]:
             near = [cut for part in term.parts for cut in lineage.cuts(part)[:8]]
+            near = [cut for cut in near if not _truncates(lineage, cut)]
             near.sort(key=lambda cut: CUTS.index(cut.kind))
             own = (cut for cut in near if cut.op not in elsewhere and _counts(backward, term, cut))
             if cut := next(own, None):
@@ -76,6 +77,11 @@ class DeadTerms:
         # Detaching a weight itself is how a penalty is handed to a proximal step.
         severity: Severity = "note" if cut.kind == "detach" and cut.op.leaves else "warning"
         return cuts.at_cut(self._evidence, severity, message, cut, lineage, related, names)
+
+
+def _truncates(lineage: Lineage, cut: Cut) -> bool:
+    """It detaches what an earlier step computed, as a carried state has to be."""
+    return cut.kind in DELIBERATE and not cut.op.leaves and not lineage.operands(cut.op)
 
 
 def _counts(backward: LiveBackward, term: Term, cut: Cut) -> bool:

@@ -222,7 +222,12 @@ class _Run(Scene):
         if not severed:
             return False
         nodes, leaves = _remains(crash.walk, severed)
-        lost = (tensor for key, tensor in crash.walk.leaves.items() if key not in leaves)
+        lost = [tensor for key, tensor in crash.walk.leaves.items() if key not in leaves]
+        # Other ways may remain. But only a way into an earlier step is no part of this loss.
+        own = (p for p in self._evidence.log.passes if crash.record and p.site is crash.record.site)
+        start = max((p.clock for p in own if p is not crash.record), default=0)
+        if min(self._nodes_at(*(cut.made for cut in cuts))) >= start:
+            lost += crash.walk.leaves_below(number for _, number in severed)
         starves = any(self._needs_this_backward(crash, tensor) for tensor in lost)
         return not leaves or starves or any(self._is_spent(crash, number) for number in nodes)
 

@@ -13,7 +13,7 @@ from gradsan.repair.code import (
 )
 from gradsan.repair.context import Candidate, RepairContext
 from gradsan.repair.recipes.clearing import optimizer_of
-from gradsan.repair.recipes.in_place import as_constant, is_unrecorded
+from gradsan.repair.recipes.in_place import as_constant
 from gradsan.repair.recipes.reordering import after_update, feeding, is_used, spoilt_by
 from gradsan.source.syntax import Function
 
@@ -53,7 +53,7 @@ def step_after_backward(context: RepairContext) -> list[Candidate]:
 def write_outside_the_pass(context: RepairContext) -> list[Candidate]:
     """A projection or an averaging of weights stands between the forward and its backward."""
     code, (write, backward) = context.code, _stage(context)
-    need(any(is_unrecorded(code, node) for node in (context.cause, *context.callers)))
+    need(any(code.is_unrecorded(node) for node in (context.cause, *context.callers)))
     forward = need(feeding(code, backward))[0]
     need(
         spoilt_by(code, context.one("saved"), write, backward)
