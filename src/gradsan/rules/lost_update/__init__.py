@@ -13,6 +13,7 @@ RULE = Rule(
         "plain-tensor",
         "late",
         "thawed",
+        "mixed-up",
         "omitted",
         "zero-rate",
         "rounded",

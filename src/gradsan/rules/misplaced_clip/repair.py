@@ -30,11 +30,7 @@ def before_the_step(context: RepairContext) -> list[Candidate]:
     once in a step of several backward calls gives way to the step's own."""
     code, step, figures = context.code, context.one("step"), context.finding.figures
     need(called(step) == "step")
-    clip, stepping = code.side_by_side(context.cause, step)
-    holders = code.around(context.cause)
-    need(all(len(code.block(s)) == 1 for s in holders[: holders.index(clip)]))
-    passed = code.between(*sorted([clip, stepping], key=lambda statement: statement.lineno))
-    need(not any(reads(statement, *bound(clip)) for statement in passed))
+    clip, stepping = _movable(context, step)
     lines = code.lines([clip])
     if isinstance(clip, ast.If) and isinstance(stepping, ast.If):
         clips, backwards = need(figures.get("clips")), figures["backwards"]
@@ -46,6 +42,28 @@ def before_the_step(context: RepairContext) -> list[Candidate]:
         lines = [_unscaling(code, step), *lines]
     edits = code.cut(clip) + code.insert_before(code.statement(step), *lines)
     return [Candidate("clip just before the step", edits)]
+
+
+def after_the_backward(context: RepairContext) -> list[Candidate]:
+    """Where the step is in another function, and this backward is all that feeds it."""
+    code, backward, figures = context.code, context.one("backward"), context.finding.figures
+    need(called(backward) == "backward" and figures["backwards"] == 1 and not figures.get("scaled"))
+    need(code.scope(context.one("step")) is not code.scope(backward))
+    clip, own = _movable(context, backward)
+    need(clip.lineno < own.lineno and shaped(own, ast.Expr).value is backward)
+    need(not any(bound(statement) & variables(clip) for statement in code.between(clip, own)))
+    return [Candidate("clip after the backward", code.move_after(clip, own))]
+
+
+def _movable(context: RepairContext, goal: ast.AST) -> tuple[ast.stmt, ast.stmt]:
+    """The statements of one block that hold nothing but the clip, and `goal`."""
+    code = context.code
+    clip, other = code.side_by_side(context.cause, goal)
+    holders = code.around(context.cause)
+    need(all(len(code.block(s)) == 1 for s in holders[: holders.index(clip)]))
+    passed = code.between(*sorted([clip, other], key=lambda statement: statement.lineno))
+    need(not any(reads(statement, *bound(clip)) for statement in passed))
+    return clip, other
 
 
 def into_lightnings_hook(context: RepairContext) -> list[Candidate]:
@@ -99,7 +117,7 @@ def unscale_first(context: RepairContext) -> list[Candidate]:
 
 
 RECIPES: Recipes = {
-    "early late": [before_the_step, into_lightnings_hook],
+    "early late": [before_the_step, after_the_backward, into_lightnings_hook],
     "empty": [first_that_fits(keep_a_list, clip_what_steps)],
     "other": [clip_what_steps],
     "scaled": [unscale_first],

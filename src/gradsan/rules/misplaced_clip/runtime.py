@@ -195,10 +195,17 @@ class Clips(RuntimeCheck):
             ],
             kind=kind,
             names=(places.argument_name(clipper.site.place),) if kind == "empty" else names,
-            figures={"clips": clipper.rounds, "backwards": len(passes)},
+            figures={
+                "clips": clipper.rounds,
+                "backwards": len(passes),
+                "scaled": int(passes[-1].scaler is not None),
+            },
             help=(advice,),
         )
-        return Claim(finding, holds=lambda: not clipper.useful)
+        # If no optimizer has what it clips, the fault may lie there and the clip be right.
+        left_out = kind == "other" and not any(leaf.optimizer for leaf in call.leaves)
+        subjects = set(call.leaves if left_out else ())
+        return Claim(finding, subjects, fallback=left_out, holds=lambda: not clipper.useful)
 
     @listens
     def unscaled(self, event: Unscale) -> Claims:

@@ -34,7 +34,7 @@ def _plain_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
 
 def _assignments(evidence: Evidence, module: nn.Module, name: str) -> list[Place]:
     stores = places.attribute_stores(evidence.sites.texts, type(module), name)
-    return sorted(stores, key=lambda place: place.line)
+    return sorted(stores, key=lambda place: (not evidence.lines.has_run(place), place.line))
 
 
 def _advice(name: str) -> str:

@@ -8,6 +8,7 @@ from gradsan.repair.code import (
     Code,
     Unfit,
     assignment,
+    assignments_to,
     bound,
     called,
     is_variable,
@@ -26,11 +27,13 @@ from gradsan.repair.recipes.leaves import owner_of
 from gradsan.repair.recipes.registering import build_optimizer_again, is_handed_on, optimizer_name
 
 _MOST_LISTED = 4
+_WRAPPERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _GENERATORS = ("parameters", "named_parameters", "filter", "chain")
 
 
 def register_parameter(context: RepairContext) -> list[Candidate]:
     code, (target, value) = context.code, assignment(context.statement)
+    need(not isinstance(value, ast.Constant) and not _is_set_again(code, target))
     text = code.text(value)
     if isinstance(value, ast.Call) and (flag := keyword(value, "requires_grad")):
         text = f"{code.text(value.func)}({code.arguments(value, flag)})"
@@ -38,25 +41,54 @@ def register_parameter(context: RepairContext) -> list[Candidate]:
     return [Candidate(f"make `{spelled(target)}` a parameter", edits, same_forward=True)]
 
 
-def register_container(context: RepairContext, holding: str) -> list[Candidate]:
-    """With the others beside it that hide parameters too. `holding` is "Module" or "Parameter"."""
-    code, edits, names = context.code, [], []
-    for statement in code.block(context.statement):
-        attributes = [name.removeprefix("self") for name in bound(statement) if "." in name]
-        hides = any(f"{x}[" in name for x in attributes for name in context.finding.names)
-        if statement is context.statement or (hides and _is_plain_container(statement)):
-            target, value = assignment(statement)
-            is_dict = isinstance(value, ast.Dict | ast.DictComp) or called(value) == "dict"
-            wrapper = f"{code.nn(value)}.{holding}{'Dict' if is_dict else 'List'}"
-            content = "" if spelled(value) in ("[]", "{}", "list()", "dict()") else code.text(value)
-            edits += code.replace(value, f"{wrapper}({content})")
-            names.append(f"`{spelled(target)}` an `{wrapper}`")
+def _is_set_again(code: Code, target: ast.expr) -> bool:
+    """A module lets no plain tensor take a parameter's place."""
+    own, holder = code.statement(target), definitions.class_of(code, target)
+    if holder is None or not isinstance(target, ast.Attribute):
+        return False
+    later = [s for outer in code.around(own) for s in code.after(outer)]
+    return any(
+        code.scope(store) is not code.scope(own) or any(code.holds(s, store) for s in later)
+        for store in assignments_to(ast.walk(holder), spelled(target))
+        if not isinstance(store.value, ast.Constant) and called(store.value) != "Parameter"
+    )
+
+
+def register_containers(context: RepairContext) -> list[Candidate]:
+    """Each assignment that ran, since a module lets no plain list take a registered one's place."""
+    code, edits, names = context.code, [], dict[str, None]()
+    own = need([wrapper for wrapper in _WRAPPERS if wrapper in context.finding.figures])[0]
+    others = {
+        code.statement(node): wrapper for wrapper in _WRAPPERS for node in context.all(wrapper)
+    }
+    for statement, wrapper in ({context.statement: own} | others).items():
+        target, value = assignment(statement)
+        need(not _is_filled_by_another_name(code, value))
+        content = "" if spelled(value) in ("[]", "{}", "list()", "dict()") else code.text(value)
+        if isinstance(value, ast.Tuple):
+            content = f"[{', '.join(map(code.text, value.elts))}]"
+        edits += code.replace(value, f"{code.nn(value)}.{wrapper}({content})")
+        names[f"`{spelled(target)}` an `{code.nn(value)}.{wrapper}`"] = None
     return [Candidate(f"make {' and '.join(names)}", edits, same_forward=True)]
 
 
-def _is_plain_container(statement: ast.stmt) -> bool:
-    plain = ast.List | ast.ListComp | ast.Dict | ast.DictComp
-    return isinstance(statement, ast.Assign) and isinstance(statement.value, plain)
+def _is_filled_by_another_name(code: Code, value: ast.expr) -> bool:
+    """The wrapper takes a copy, and would miss what is added to the original afterwards."""
+    later = (use for use in reads(code.scope(value), spelled(value)) if use.lineno > value.lineno)
+    holders = (code.parent(use) for use in later)
+    return any(
+        getattr(x, "attr", "") in ("append", "extend", "insert", "update", "setdefault")
+        or isinstance(getattr(x, "ctx", None), ast.Store)
+        for x in holders
+    )
+
+
+def exchange_the_model(context: RepairContext) -> list[Candidate]:
+    code, given = context.code, need(shaped(context.cause, ast.Call).args)[0]
+    need(context.finding.figures.get("whole_module") and called(given) == "parameters")
+    owner = need(definitions.name_at(code, owner_of(context), given))
+    edits = code.replace(receiver(given), owner)
+    return [Candidate(f"build this optimizer from `{owner}`", edits, same_forward=True)]
 
 
 def list_the_generator(context: RepairContext) -> list[Candidate]:

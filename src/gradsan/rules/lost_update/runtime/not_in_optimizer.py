@@ -7,13 +7,15 @@ from dataclasses import replace
 from torch import nn
 
 from gradsan.findings.claims import Claim
-from gradsan.findings.model import Finding
+from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
+from gradsan.rules.lost_update.runtime import mixed_up
+from gradsan.rules.lost_update.runtime.containers import Container, containers, plain_container
 from gradsan.runtime.check import REPEATS, Claims, RuntimeCheck, listens
 from gradsan.runtime.facts.events import BackwardEnded, LiveBackward
 from gradsan.runtime.facts.records import Leaf, OptimizerRecord
 from gradsan.runtime.facts.registry import parameters_of
-from gradsan.runtime.queries import holders, storing
+from gradsan.runtime.queries import holders
 from gradsan.runtime.queries.evidence import Evidence, at
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
@@ -41,6 +43,10 @@ class NotInOptimizer(RuntimeCheck):
             for leaf in backward.leaves
             if leaf.site and leaf.pending and not (leaf.optimizer or leaf.updates)
         ]
+        if idle and evidence.ledger.updates >= REPEATS - 1:
+            new = [x for x in idle if x.parameter and x.passes > 1 and self.confirmed((x,), 1)]
+            if new and (mix_up := mixed_up.find(evidence, new)):
+                yield self._mixed_up(mix_up)
         if not trained or not idle:
             return
         previous = evidence.pass_before(backward.record)
@@ -58,6 +64,33 @@ class NotInOptimizer(RuntimeCheck):
             finding,
             lambda: not any(x.optimizer or x.updates or self.moved_unseen(x) for x in leaves),
         )
+
+    def _mixed_up(self, mix_up: mixed_up.MixUp) -> Claim:
+        evidence, found = self.evidence, self.evidence.search()
+        leaves, wrong, twin = list(mix_up.backward.leaves), mix_up.wrong.site, mix_up.twin.site
+        assert wrong is not None
+        assert twin is not None
+        for leaf in leaves:
+            self.confirmed(leaf, 1)  # They are judged.
+        names, best = evidence.names(leaves, found), holders.by_identity(holders.tensors(found))
+        holdings = [best[leaf.key] for leaf in leaves if leaf.key in best]
+        finding = evidence.finding(
+            "warning",
+            f"this optimizer has the same parameters as another, and none has {listed(names)}, so "
+            "their gradients are never applied",
+            wrong.beside(twin),
+            "is given another model's parameters",
+            kind="mixed-up",
+            names=names,
+            figures={"whole_module": int(bool(holdings) and _fill_a_module(holdings))},
+            help=("build it from the parameters that its loss is to train",),
+            related=[
+                at(twin.beside(wrong), "has those too", "twin"),
+                at(mix_up.backward.site, "reaches nothing that an optimizer has", "backward"),
+                at(mix_up.wrong.stepped_at, "updates the others a second time", "step"),
+            ],
+        )
+        return self._claim(leaves, finding)
 
     def _remade(self, site: Site, leaves: list[Leaf]) -> Claims:
         name = places.result_name(site.place)
@@ -93,7 +126,7 @@ class NotInOptimizer(RuntimeCheck):
                 continue
             modules, optimizer = _modules(holding), _meant_for(holding, trained)
             in_trained_model = any(id(module) in in_training for module in modules)
-            if _plain_container(holding) and in_trained_model and not leaf.copied:
+            if plain_container(holding) and in_trained_model and not leaf.copied:
                 kind = "container"
             elif not leaf.parameter:
                 kind = "plain-tensor" if in_trained_model and holders.is_member(holding) else ""
@@ -119,7 +152,9 @@ class NotInOptimizer(RuntimeCheck):
             sure = _only_choice(evidence, leaves, holdings)
             optimizer = sure or _meant_for(holdings[0], trained)
             built = optimizer and optimizer.site
-            place, label, advice = _explain(evidence, kind, site, built, best[leaves[0].key])
+            hidden = [(best[leaf.key], leaf.site) for leaf in leaves if kind == "container"]
+            hiding = containers(evidence, hidden)
+            place, label, advice = _explain(evidence, kind, site, built, hiding)
             finding = evidence.finding(
                 "warning",
                 f"no optimizer has {listed(names)}, so their gradients are never applied",
@@ -133,9 +168,14 @@ class NotInOptimizer(RuntimeCheck):
                     "optimizer_is_certain": int(sure is not None),
                     "whole_module": int(_fill_a_module(holdings)),
                     "empty_group": int(_has_empty_group(evidence)),
+                    **{x.wrapper: 1 for x in hiding[:1] if x.fits and x.assignments},
                 },
                 help=(advice,),
-                related=[at(site, "made here", "made"), at(built, "trains the rest", "optimizer")],
+                related=[
+                    *_other_assignments(hiding),
+                    at(site, "made here", "made"),
+                    at(built, "trains the rest", "optimizer"),
+                ],
             )
             claim = self._claim(leaves, finding)
             # The optimizer may be left with those that these replace.
@@ -198,10 +238,13 @@ def _modules(holding: Holding) -> list[nn.Module]:
     return [link.value for link in holding.chain() if issubclass(type(link.value), nn.Module)]
 
 
-def _plain_container(holding: Holding) -> Holding | None:
-    """A list or dict that a module holds, and that hides its contents from `parameters()`."""
-    plain = (link for link in holding.chain() if type(link.value) in (list, tuple, dict))
-    return next((link for link in plain if holders.is_member(link)), None)
+def _other_assignments(hiding: list[Container]) -> list[Location]:
+    """The role of each is the class that can take the container's place, if one can."""
+    return [
+        place.location(f"a plain {each.kind} too", each.wrapper if each.fits else "container")
+        for each in hiding
+        for place in each.assignments
+    ]
 
 
 def _order(backward: LiveBackward, leaf: Leaf, trained: list[Leaf]) -> tuple[bool, bool]:
@@ -218,18 +261,13 @@ def _order(backward: LiveBackward, leaf: Leaf, trained: list[Leaf]) -> tuple[boo
 
 
 def _explain(
-    evidence: Evidence, kind: str, made: Site, optimizer: Site | None, holding: Holding
+    evidence: Evidence, kind: str, made: Site, optimizer: Site | None, hiding: list[Container]
 ) -> tuple[Place, str, str]:
-    if kind == "container" and (link := _plain_container(holding)) and link.holder:
-        stores = places.attribute_stores(
-            evidence.sites.texts, type(link.holder.value), link.last_name
-        )
-        wrapper = "Module" if len(_modules(holding)) > len(_modules(link)) else "Parameter"
-        wrapper += "Dict" if type(link.value) is dict else "List"
-        first = min(stores, key=lambda place: place.line) if stores else made.place
-        label = f"a plain {type(link.value).__name__} hides them from `parameters()`"
-        name = f"self.{link.last_name}" if stores else storing.container_name(link)
-        return first, label, f"make `{name}` an `nn.{wrapper}`"
+    if hiding:
+        first = hiding[0]
+        label = f"a plain {first.kind} hides them from `parameters()`"
+        advice = f"make `{first.name}` an `nn.{first.wrapper}`"
+        return [*first.assignments, made.place][0], label, advice
     if kind == "plain-tensor":
         return made.place, "a plain tensor is not among `parameters()`", "wrap it in `nn.Parameter`"
     if kind == "thawed" and optimizer:

@@ -67,6 +67,15 @@ def _is_total(wipe: Wipe) -> bool:
     return not any(wipe.record in leaf.pending for leaf in peers)
 
 
+def _is_by_product(evidence: Evidence, wipe: Wipe) -> bool:
+    """The loss still waits for another optimizer's step, and what is cleared learns from a loss of
+    its own, as an adversary does."""
+    record, leaf = wipe.record, wipe.leaf
+    waits = any(record in x.pending for x in record.leaves if x.optimizer or x.updates)
+    others = (p for p in evidence.log.recorded_passes if p.site is not record.site)
+    return waits and bool(leaf.pending or leaf.read) and any(leaf in p.leaves for p in others)
+
+
 class WipedGradients(RuntimeCheck):
     """Gradients thrown away unread."""
 
@@ -92,6 +101,7 @@ class WipedGradients(RuntimeCheck):
             and wipe.leaf.optimizer
             and not wipe.record.used
             and _is_total(wipe)
+            and not _is_by_product(evidence, wipe)
             and (wipe.record.site is last.site or not evidence.taps_gradients)
         }
         updater = leaves[0].optimizer if leaves else None
