@@ -19,7 +19,7 @@ def strings_in_checks(rule):
     text = "".join(path.read_text(encoding="utf-8") for path in paths)
     found = {node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)}
     found |= {"unknown"} if "unexplained(" in text else set()
-    found |= {*CUTS, "frozen"} if "cuts." in text else set()
+    found |= {*CUTS, "frozen", "memory"} if "cuts." in text else set()
     return found | {f"{a}{b}" for a in found for b in found if str(b).startswith("-")}
 
 

@@ -164,7 +164,7 @@ BUGS = {
         """,
         loop("net = Cell()", "net(x)\nloss = net.out.mean()") + "net.out.numpy()  # cause",
         "direct",
-        "`.detach()` here",
+        "`.detach().numpy()`",
     ),
     "number in a dict of weighted terms": (
         """

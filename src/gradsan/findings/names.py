@@ -31,6 +31,24 @@ def as_code(name: str) -> str:
     return re.sub(r"\.(\d+)(?=$|[.\[])", r"[\1]", name)
 
 
+def mangled(name: str, within: str) -> str:
+    """What Python makes of a name in the class `within`: `__size` is `_Net__size`."""
+    is_private = name.startswith("__") and not name.endswith("__") and within.strip("_")
+    return f"_{within.lstrip('_')}{name}" if is_private else name
+
+
+def as_written(name: str, classes: Iterable[str]) -> str:
+    """The reverse, for a name from any of these classes."""
+    if "__" not in name:
+        return name
+    written = ((name.removeprefix(f"_{each.lstrip('_')}"), each) for each in classes)
+    return next((x for x, each in written if x != name and mangled(x, each) == name), name)
+
+
+def attribute_as_written(name: str, owner: type) -> str:
+    return as_written(name, (base.__name__ for base in owner.__mro__))
+
+
 def unnumbered(name: str) -> str:
     """What a name has in common with its likes in repeated blocks."""
     return "".join("*" if part.isdecimal() else part for part in _SEPARATOR.split(name))

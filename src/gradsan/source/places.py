@@ -50,7 +50,16 @@ def subject_name(place: Place) -> str:
             return subject_name(place.at(node))
     if isinstance(node, ast.Attribute) and (node is place.node or node.attr == "data"):
         node = node.value
-    return spelled(unsubscripted(node)) if isinstance(node, ast.expr) else ""
+    return spelled(_unsliced(place, node)) if isinstance(node, ast.expr) else ""
+
+
+def _unsliced(operation: Place, node: ast.expr) -> ast.expr:
+    """Without the subscripts that slice a tensor, but with those that pick it from a container."""
+    if not isinstance(node, ast.Subscript) or not operation.calls_torch:
+        return unsubscripted(node)
+    while isinstance(node, ast.Subscript) and operation.at(node).calls_torch:
+        node = node.value
+    return node
 
 
 def argument_name(place: Place) -> str:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 
 from gradsan.findings.model import Finding
-from gradsan.findings.names import as_code
+from gradsan.findings.names import as_code, mangled
 from gradsan.source import compiling
 from gradsan.source.syntax import Function
 
@@ -29,6 +29,7 @@ _SCOPES = Function | ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | as
 def for_its_line(finding: Finding, trees: Trees) -> Finding:
     cause = finding.cause
     texts = [_respelled(text, _with_indices) for text in finding.help]
+    texts = [_with_private_names(text, finding, trees) for text in texts]
     # In a notebook any cell may have bound a name.
     if cause.cell is None and (tree := trees.get(cause.path)):
         texts = [_placed(text, finding, tree, trees) for text in texts]
@@ -49,6 +50,27 @@ def _parsed(code: str) -> ast.Module | None:
             return ast.parse(code)
     except (SyntaxError, ValueError):
         return None
+
+
+def _with_private_names(text: str, finding: Finding, trees: Trees) -> str:
+    """`__size` is that only within its class."""
+    if "__" not in text or "outside its class" in text:
+        return text
+    nodes = (node for tree in trees.values() for node in ast.walk(tree))
+    own = trees.get(finding.cause.path)
+    around = list(_around(own, finding.cause.line)) if own else []
+    outside: dict[str, str] = {}
+    for owner in (node for node in nodes if isinstance(node, ast.ClassDef)):
+        for name in {x.attr for x in ast.walk(owner) if isinstance(x, ast.Attribute)}:
+            if (full := mangled(name, owner.name)) != name:
+                text = re.sub(rf"\b{full}\b", name, text)
+                outside.setdefault(name, full)
+                if owner in around:
+                    outside[name] = ""
+    for name, full in sorted(outside.items()):
+        if full and re.search(rf"\.{name}\b", text):
+            text += f" (outside its class, {name} is spelled {full})"
+    return text
 
 
 def _placed(text: str, finding: Finding, tree: ast.Module, trees: Trees) -> str:

@@ -60,6 +60,16 @@ class Place:
     def scope(self) -> ast.AST | None:
         return next(reversed(list(self.ancestors())), None)
 
+    @property
+    def calls_torch(self) -> bool:
+        """Whether this very node was seen to, as `x[0]` does for a tensor and not for a list."""
+        lines = range(self.line, (getattr(self.node, "end_lineno", None) or self.line) + 1)
+        return any(
+            Call(code, offset, line, self.text, "").place.node is self.node
+            for line in lines
+            for (_, offset), code in list(self.text.torch_calls.get(line, {}).items())
+        )
+
     def location(self, label: str = "", role: str = "", step: int | None = None) -> Location:
         node, line = self.node, self.line
         column = end_line = end_column = None
@@ -206,6 +216,9 @@ class Sites:
                 line = line or code.co_firstlineno
                 calls.append(Call(code, offset, line, self.texts.text(code), role))
             resumed = bool(_RESUMED.match(code.co_name))
+        for call in calls[:1]:
+            on_line = call.text.torch_calls.setdefault(call.line, {})
+            on_line[call.code.co_name, call.offset] = call.code
         return self._sites.setdefault(key, Site(tuple(calls)))
 
     def traced(self, code: CodeType, offset: int | None, line: int) -> Call:

@@ -32,6 +32,8 @@ class Text:
     path: str  # As shown to the user.
     lines: list[str]
     cell: int | None = None
+    # By line and offset, the code that was seen to call torch there.
+    torch_calls: dict[int, dict[tuple[str, int], CodeType]] = field(default_factory=dict)
     _positions: dict[int, tuple[CodeType, list[Span]]] = field(default_factory=dict)
 
     @cached_property

@@ -12,7 +12,7 @@ from gradsan.runtime.queries import holders, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
-from gradsan.source import flow, places
+from gradsan.source import flow, places, syntax
 from gradsan.source.following import Hop
 from gradsan.source.sites import Place, Site
 
@@ -26,6 +26,7 @@ _TAKERS = {
     "Can't export tensors that require gradient": "DLPack",
 }
 _IN_USE = "training needs this value: go on with a local variable, and store it with `.detach()`"
+_COPIERS = ("`deepcopy`", "another process")  # They take an object with all that it holds.
 _AVERAGING = operations.SCALINGS | operations.CONVERSIONS
 
 
@@ -65,11 +66,11 @@ def diagnose(crash: Crash) -> Finding | None:
             within=site,
             kind="stored",
             names=(name,),
-            help=(_IN_USE if _is_only_name(made, place) else "store it with `.detach()`",),
+            help=(_for_store(crash, made, place, taker),),
         )
-    advice = "add `.detach()` here"
     notes = ("if the result is meant to be part of the loss, stay in torch operations instead",)
     name = places.subject_name(crash.site.place) if tensor is None else crash.name(tensor)
+    advice = _for_call(crash, tensor, name)
     if taker == "`out=`":
         advice = "assign the result instead of passing `out=`"
     return crash.finding(
@@ -84,6 +85,51 @@ def diagnose(crash: Crash) -> Finding | None:
     )
 
 
+def _for_call(crash: Crash, tensor: Tensor | None, name: str) -> str:
+    """What to detach, as the failing line has it."""
+    call = crash.site.place.node or ast.AST()
+    if syntax.called(call) == "numpy" and syntax.receiver(call):
+        return "write `.detach().numpy()` in place of `.numpy()`"
+    nodes = (node for node in ast.walk(call) if tensor is not None and crash.value(node) is tensor)
+    if given := next(map(ast.unparse, nodes), ""):
+        return f"write `{given}.detach()` in place of `{given}` here"
+    return (
+        f"`.detach()` {f'`{name}`' if syntax.is_variable(name) else 'the tensor'} before this call"
+    )
+
+
+def _for_store(crash: Crash, made: Op, store: Place, taker: str) -> str:
+    """Storing it detached is right only if no loss takes it from there."""
+    keep = f"detach it only where {taker} gets it"
+    if taker in _COPIERS:
+        keep = f"clear what holds it before {taker} gets it"
+    if _is_only_name(made, store):
+        return f"{_IN_USE}; or {keep}"
+    if not _is_read_back(crash, store) or taker == "a DataLoader worker":
+        return "store it with `.detach()`"
+    return (
+        "if no loss is computed from what is stored, store it with `.detach()`; if one is, keep "
+        f"its history, and {keep}"
+    )
+
+
+def _is_read_back(crash: Crash, store: Place) -> bool:
+    """Whether anything but the failing statement may take from what this one stores in."""
+    stored = [syntax.unsubscripted(x) for x in syntax.stored_in(store.node or ast.AST())]
+    names = set(map(syntax.called, stored))
+    is_member = any(isinstance(target, ast.Attribute) for target in stored)
+    own = {n for s in (store, crash.site.place) for n in ast.walk(s.statement or ast.AST())}
+    texts = crash.evidence.sites.texts.known() if is_member else [store.text]
+    return not stored or any(
+        isinstance(node, ast.Attribute if is_member else ast.Name)
+        and isinstance(getattr(node, "ctx", None), ast.Load)
+        and syntax.called(node) in names
+        and node not in own
+        for text in texts
+        for node in text.parents
+    )
+
+
 def _store(crash: Crash, tensor: Tensor, made: Op) -> tuple[str, Place] | None:
     """If the tensor, or its parts, came out of a container: its name, and what fills it."""
     log, nodes = crash.evidence.log, ast.walk(crash.site.place.node or ast.AST())
@@ -93,7 +139,7 @@ def _store(crash: Crash, tensor: Tensor, made: Op) -> tuple[str, Place] | None:
     named = any(crash.value(node) is tensor for node in nodes if isinstance(node, ast.Name))
     if not internals.has_history(tensor) or (named and not makers):
         return None
-    for holding in holders.tensors(crash.holdings):
+    for holding in holders.tensors(crash.holdings_beyond_loops):
         if holding.holder and (holding.value is tensor or log.producer(holding.value) in makers):
             place, _ = storing.storing_line(crash.evidence, holding)
             return place and (storing.container_name(holding), place)

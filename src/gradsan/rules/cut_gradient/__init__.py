@@ -18,6 +18,7 @@ RULE = Rule(
         "unknown",
         "frozen-output",
         "idle",
+        "memory",
         "withheld",
         "untraced",
     ),

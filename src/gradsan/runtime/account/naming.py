@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from torch import nn
 
 from gradsan import torch_internals as internals
+from gradsan.findings.names import attribute_as_written
 from gradsan.runtime.facts.registry import Registry
 from gradsan.runtime.queries.holders import Holding, is_member
 from gradsan.source import places
@@ -18,7 +19,8 @@ def parts(module: nn.Module, name: str, seen: set[int]) -> Iterator[tuple[nn.Mod
         seen.add(id(module))
         yield module, name
         for key, child in internals.children(module):
-            inner = name if internals.is_wrapping(module, key) else f"{name}.{key}"
+            written = attribute_as_written(key, type(module))
+            inner = name if internals.is_wrapping(module, key) else f"{name}.{written}"
             yield from parts(child, inner, seen)
 
 

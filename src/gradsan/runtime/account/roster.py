@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, UntypedStorage, nn
 
 from gradsan import torch_internals as internals
+from gradsan.findings.names import attribute_as_written
 from gradsan.runtime.account import naming
 from gradsan.runtime.account.readings import Reading
 from gradsan.runtime.capture.schedule import Allowance
@@ -163,7 +164,7 @@ class Roster:
 
     def _enrol_model(self, parts: list[tuple[nn.Module, str]], names: set[str]) -> None:
         owned = [
-            (module, attribute, f"{name}.{attribute}", tensor)
+            (module, attribute, f"{name}.{attribute_as_written(attribute, type(module))}", tensor)
             for module, name in parts
             for attribute, tensor in internals.own_parameters(module).items()
         ]

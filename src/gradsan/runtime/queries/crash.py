@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from gradsan import torch_internals as internals
 from gradsan.findings.model import Finding, Location
+from gradsan.findings.names import mangled
 from gradsan.runtime.facts import graph
 from gradsan.runtime.facts.graph import tensors_in
 from gradsan.runtime.facts.records import ENGINE_HOOK, MODE_HANDLER, BackwardRecord, Built, Op
@@ -25,6 +26,7 @@ from gradsan.runtime.queries.evidence import Evidence
 from gradsan.runtime.queries.holders import Holding
 from gradsan.source import places
 from gradsan.source.sites import Place, Site
+from gradsan.source.syntax import flattened, spelled
 from gradsan.torch_internals import dynamo
 
 
@@ -125,14 +127,14 @@ class Crash:
     def value(self, node: ast.AST) -> object:
         """What `a.b[0]` is in the failing frame, where that takes none of the program's code."""
         if isinstance(node, ast.Name):
-            frame = self.user_frames[0]
-            return variables(frame).get(node.id, frame.f_globals.get(node.id))
+            frame, name = self.user_frames[0], self._compiled(node.id)
+            return variables(frame).get(name, frame.f_globals.get(name))
         if isinstance(node, ast.Attribute):
-            owner = self.value(node.value)
+            owner, name = self.value(node.value), self._compiled(node.attr)
             if isinstance(owner, nn.Module):
-                return dict(internals.members(owner)).get(node.attr)
+                return dict(internals.members(owner)).get(name)
             with contextlib.suppress(AttributeError):
-                return object.__getattribute__(owner, "__dict__").get(node.attr)
+                return object.__getattribute__(owner, "__dict__").get(name)
         if isinstance(node, ast.Subscript):
             items = self.value(node.value)
             key = (
@@ -142,6 +144,12 @@ class Crash:
                 with contextlib.suppress(LookupError, TypeError):
                     return items[key]  # type: ignore[index]
         return node.value if isinstance(node, ast.Constant) else None
+
+    def _compiled(self, name: str) -> str:
+        node, parents = self.site.place.node, self.site.place.text.parents
+        while node and not isinstance(node, ast.ClassDef):
+            node = parents.get(node)
+        return mangled(name, node.name) if isinstance(node, ast.ClassDef) else name
 
     @cached_property
     def _engine(self) -> dict[str, Any]:
@@ -175,6 +183,17 @@ class Crash:
     @cached_property
     def holdings(self) -> list[Holding]:
         return self.evidence.search(self.user_frames)
+
+    @cached_property
+    def holdings_beyond_loops(self) -> list[Holding]:
+        """First those that do not start from the variable of a loop around the failing call, so
+        that an item goes by its container."""
+        around = (node for call in self.site.calls for node in call.place.ancestors())
+        loops = (loop for node in around for loop in getattr(node, "generators", [node]))
+        counters = (x.target for x in loops if isinstance(x, ast.For | ast.comprehension))
+        names = {spelled(name) for counter in counters for name in flattened(counter)}
+        beyond = holders.search(self.evidence.sites, self.user_frames, names) if names else ()
+        return [*beyond, *self.holdings]
 
     @cached_property
     def _best(self) -> dict[int, Holding]:

@@ -8,6 +8,7 @@ from gradsan.runtime.facts.records import Leaf, Op
 from gradsan.runtime.queries import graph_picture
 from gradsan.runtime.queries.evidence import Evidence, at, doubts
 from gradsan.runtime.queries.lineage import Cut, Lineage
+from gradsan.semantics import operations
 from gradsan.semantics.cuts import in_words
 from gradsan.source import places, straight_through, syntax
 
@@ -17,6 +18,10 @@ COPIED = (
     "to differentiate through the copy, run the model with `torch.func.functional_call` on tensors "
     "computed from its own `.named_parameters()`; if only the copy is to be trained, give the "
     "optimizer that",
+)
+_RECOMPUTE = (
+    "what is kept for later steps cannot keep its history: to train this part, store the inputs "
+    "instead, and compute the value from them in the step that uses it; if not, freeze it"
 )
 
 
@@ -32,6 +37,19 @@ def describe(cut: Cut) -> tuple[str, str]:
 
 def _estimate(cut: Cut) -> straight_through.Estimate | None:
     return straight_through.around(cut.site.place.node, cut.site.place.statement)
+
+
+def _fills_a_memory(cut: Cut, lineage: Lineage) -> bool:
+    """It joins the value to what an earlier step made under the same `no_grad`. With gradients on,
+    the next backward would reach a freed graph."""
+    if cut.kind != "no-grad" or cut.op.does not in operations.MOVES:
+        return False
+
+    def is_alike(op: Op) -> bool:
+        return not op.recording and op.switch is cut.op.switch
+
+    taken = (x for op in lineage.above(cut.op) if is_alike(op) for x in cut.log.inputs(op))
+    return any(is_alike(op) and op.generation < cut.op.generation for op in taken)
 
 
 def loss_name(root: Op) -> str:
@@ -57,6 +75,9 @@ def at_cut(
     crash: bool = False,
 ) -> Finding:
     label, advice = describe(cut)
+    kind = "straight-through" if _estimate(cut) else cut.kind
+    if _fills_a_memory(cut, lineage):
+        kind, advice = "memory", _RECOMPUTE
     inside = at(cut.site, "so this has no history", "cut") if cut.kind == "no-grad" else None
     return evidence.finding(
         severity,
@@ -65,7 +86,7 @@ def at_cut(
         label,
         related=[inside, *related],
         within=cut.site,
-        kind="straight-through" if _estimate(cut) else cut.kind,
+        kind=kind,
         names=names,
         help=(advice,),
         notes=(*notes, *doubts(cut.op)),

@@ -10,16 +10,17 @@ import heapq
 import itertools
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gradsan import torch_internals as internals
+from gradsan.findings.names import as_written, attribute_as_written
 from gradsan.runtime.facts.variables import variables
 from gradsan.runtime.queries import contents
 from gradsan.source.sites import Sites
@@ -51,10 +52,25 @@ class Holding:
         return [*(self.holder.chain() if self.holder else ()), self]
 
     @property
+    def written(self) -> str:
+        """The step as the source has it, where Python has mangled a private name."""
+        start, dot, name = self.step.rpartition(".")
+        if "__" not in name:
+            return self.step
+        if self.holder is None:
+            scopes = self.frame.f_code.co_qualname if self.frame else ""
+            return as_written(self.step, scopes.split("."))
+        owner = self.holder.value
+        if type(owner) is FunctionType:
+            return start + dot + as_written(name, owner.__qualname__.split("."))
+        kind = owner if issubclass(type(owner), type) else type(owner)
+        return start + dot + attribute_as_written(name, kind)
+
+    @property
     def name(self) -> str:
         """A module that only a framework's private attributes lead to goes by its class."""
         chain = self.chain()
-        steps = [link.step for link in chain]
+        steps = [link.written for link in chain]
         top = next((i for i, x in enumerate(chain) if issubclass(type(x.value), nn.Module)), 0)
         if any(step.startswith("._") for step in steps[2 : top + 1]):
             steps[: top + 1] = [type(chain[top].value).__name__]
@@ -77,15 +93,18 @@ def live_frames(sites: Sites) -> list[FrameType]:
     return frames
 
 
-def search(sites: Sites, frames: list[FrameType]) -> Iterator[Holding]:
-    """Every tensor and object that the frames can reach, nearest first and outermost first."""
+def search(
+    sites: Sites, frames: list[FrameType], without: Container[str] = ()
+) -> Iterator[Holding]:
+    """Every tensor and object that the frames can reach, nearest first and outermost first.
+    It does not start from the variables `without`."""
     scopes: dict[int, Scope] = {
         id(frame.f_globals): (frame, frame.f_globals) for frame in reversed(frames)
     }
     for frame in reversed(frames):
         if frame.f_code.co_name != "<module>":
             scopes[id(frame)] = frame, variables(frame)
-    return _search(sites, scopes.values())
+    return _search(sites, scopes.values(), without)
 
 
 def in_main(sites: Sites) -> Iterator[Holding]:
@@ -107,13 +126,15 @@ def behind_hooks(sites: Sites, found: list[Holding]) -> list[Holding]:
     return list(below(sites, starts))
 
 
-def _search(sites: Sites, scopes: Iterable[Scope]) -> Iterator[Holding]:
+def _search(
+    sites: Sites, scopes: Iterable[Scope], without: Container[str] = ()
+) -> Iterator[Holding]:
     return _Search(sites).from_variables(
         Holding(value, None, name, frame)
         for frame, scope in scopes
         for name, value in list(scope.items())
         if isinstance(name, str) and name.isidentifier()
-        if not name.startswith("__") and name not in _HISTORY
+        if not name.startswith("__") and name not in _HISTORY and name not in without
     )
 
 

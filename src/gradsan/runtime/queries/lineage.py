@@ -77,7 +77,13 @@ class Lineage:
             for candidate in ops
             if candidate.site and (kind := _kind(candidate, users))
         ]
-        return sorted(found, key=lambda cut: CUTS.index(cut.kind))
+        # A sample whose `log_prob` has a graph is meant to have none: that is its way round.
+        scored = {op for op in ops if op.via == "log_prob" and op.in_graph}
+        for user in sorted(ops, key=lambda op: -op.tick) if scored else ():
+            scored.update(self.parents.get(user, ()) if user in scored else ())
+        return sorted(
+            found, key=lambda c: (c.kind == "sample" and c.op in scored, CUTS.index(c.kind))
+        )
 
 
 def _takes_plain_values(op: Op) -> bool:

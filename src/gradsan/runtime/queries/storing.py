@@ -25,7 +25,7 @@ def code_name(holding: Holding) -> str:
     """Its name as an expression. What only a hook or a closure leads to is named as in there."""
     chain = holding.chain()
     for index in range(len(chain) - 1, 0, -1):
-        step, rest = chain[index].step, "".join(link.step for link in chain[index + 1 :])
+        step, rest = chain[index].written, "".join(link.written for link in chain[index + 1 :])
         if step.startswith(contents.CLOSURE):
             return as_code(step.removeprefix(contents.CLOSURE) + rest)
         if step == ".__self__" or (rest and chain[index - 1].step.endswith("_hooks")):
@@ -46,7 +46,7 @@ def entry_name(container: Holding, holding: Holding) -> str:
         elif link.holder is container and type(holder) is list and int(position) == len(holder) - 1:
             name += "[-1]"
         else:
-            name += link.step
+            name += link.written
     return as_code(name)
 
 
@@ -63,7 +63,7 @@ def storing_line(evidence: Evidence, holding: Holding) -> tuple[Place | None, Si
     hops = [hop for hop in flow.hops(site) if hop.lasting] if site else []
     named = [link for link in holding.chain() if not link.step.startswith("[")]
     for link in reversed(named[-3:]):
-        name = link.step.rpartition(".")[2]
+        name = link.written.rpartition(".")[2]
         for hop in hops:
             if hop.name.rpartition(".")[2] == name:
                 return hop.place, site

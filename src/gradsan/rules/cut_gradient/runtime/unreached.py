@@ -18,10 +18,17 @@ from gradsan.runtime.facts.events import BackwardEnded, Looked
 from gradsan.runtime.facts.records import Leaf, Op, OptimizerRecord
 from gradsan.runtime.queries import copies, cuts, outcomes
 from gradsan.runtime.queries.evidence import Evidence, at
+from gradsan.runtime.queries.lineage import Cut, Lineage
 from gradsan.runtime.queries.outcomes import Accounts
 from gradsan.source.sites import Site
 
 _RULED_OUT = "they require grad and the optimizer has them; no cut was found in your code"
+_LATE = (
+    "detaches what they compute, before the loss of a later step uses it",
+    "to train them, keep their input instead and run them in the step that uses the result, or "
+    "give them a loss of their own; if they need not learn, freeze them",
+)
+_MOST_LOSSES, _MOST_CUTS = 4, 64  # In which such a detach is looked for.
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,12 @@ def _starves(account: ParameterAccount) -> bool:
 
 
 def _never_fed(account: ParameterAccount) -> bool:
+    return _starves(account) and not account.fed and not _is_updated(account)
+
+
+def _is_updated(account: ParameterAccount) -> bool:
     """The program may update it in another way, as a codebook by moving averages."""
-    leaf = account.leaf
-    return _starves(account) and not account.fed and not (leaf and leaf.updates >= REPEATS)
+    return bool(account.leaf and account.leaf.updates >= REPEATS)
 
 
 def _withheld(leaf: Leaf, severity: Severity) -> _Cause:
@@ -58,9 +68,12 @@ class Unreached(RuntimeCheck):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._told: set[ParameterAccount] = set()
+        # Remembered, since one that is given a new `.data` during sleep starts as a new leaf.
+        self._updated: set[ParameterAccount] = set()
         self._above: set[Leaf] = set()  # Some loss was computed from these.
         self._constant: Site | None = None  # Made the only leaves of the last loss, in its step.
         self._copies: tuple[int, dict[Leaf, Op]] = 0, {}  # As of that tick.
+        self._late: dict[Op, dict[Leaf, Cut]] = {}  # By loss, for one look.
 
     @listens
     def ended(self, event: BackwardEnded) -> None:
@@ -78,13 +91,20 @@ class Unreached(RuntimeCheck):
             looks = (a.looks for a in held if a.state == "trained")
             if max([optimizer.steps, *looks]) >= outcomes.ENOUGH_LOOKS:
                 yield from self._judge(optimizer, held)
+        self._late.clear()
 
     def _judge(self, optimizer: OptimizerRecord, held: Accounts) -> Iterator[Claim]:
         futile = all(map(_starves, held)) and outcomes.nothing_trains(self.evidence)
         ails = _starves if futile else _never_fed
         groups: dict[tuple[str, Severity], list[ParameterAccount]] = {}
         for account in held:
-            if ails(account) and account not in self._told:
+            if _is_updated(account):
+                self._updated.add(account)
+            if (
+                ails(account)
+                and account not in self._told
+                and (futile or account not in self._updated)
+            ):
                 self._told.add(account)
                 cause = self._cause(account, futile)
                 groups.setdefault((cause.kind, cause.severity), []).append(account)
@@ -117,6 +137,8 @@ class Unreached(RuntimeCheck):
         if leaf.ran is None:
             advice = "use them in the forward; or, if they are not needed, freeze or remove them"
             return _Cause("idle", severity, account.site, "no recorded forward uses them", advice)
+        if cut := self._late_cut(leaf):
+            return _Cause("idle", severity, cut.site, *_LATE)
         place = leaf.ran.place
         if isinstance(place.statement, ast.Expr) and place.statement.value is place.node:
             label = "runs them, and throws the result away"
@@ -125,6 +147,19 @@ class Unreached(RuntimeCheck):
             )
         advice = "use the result in the loss; or, if they are not needed, freeze them"
         return _Cause("idle", severity, leaf.ran, "no recorded loss uses what they compute", advice)
+
+    def _late_cut(self, leaf: Leaf) -> Cut | None:
+        """Where what it computes is detached on its way to the loss of a later step."""
+        log = self.evidence.log
+        for record in reversed([p for p in log.passes if p.root][-_MOST_LOSSES:]):
+            earlier = [p.tick for p in log.passes if p.site is record.site and p.tick < record.tick]
+            if record.root and record.root not in self._late:
+                lineage = Lineage(log, record.root, earlier[-2] if len(earlier) > 1 else 0)
+                stops = [c for c in lineage.cuts() if c.kind in ("detach", "data") and c.is_own]
+                self._late[record.root] = {x: c for c in stops[_MOST_CUTS::-1] for x in c.sources()}
+            if record.root and (cut := self._late[record.root].get(leaf)):
+                return cut
+        return None
 
     def _copy_of(self, leaf: Leaf) -> Op | None:
         log = self.evidence.log

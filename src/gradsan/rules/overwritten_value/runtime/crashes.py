@@ -281,9 +281,12 @@ def _out_of_place(place: Place, name: str, write: Op) -> str:
     statement, call = place.statement, place.node
     if not write.recording:
         return "write to a `.clone()` of it, or move this write after backward"
-    if isinstance(statement, ast.AugAssign) and not isinstance(statement.target, ast.Subscript):
-        rewritten = ast.BinOp(statement.target, statement.op, statement.value)
-        return f"write `{name} = {ast.unparse(rewritten)}`, which makes a new tensor"
+    if isinstance(statement, ast.AugAssign):
+        target = statement.target
+        rewritten = ast.unparse(ast.BinOp(target, statement.op, statement.value))
+        if not isinstance(target, ast.Subscript) or syntax.spelled(target) == name:
+            whole = ast.unparse(target) if isinstance(target, ast.Subscript) else name
+            return f"write `{whole} = {rewritten}`, which makes a new tensor"
     if isinstance(call, ast.Call) and any(keyword.arg == "inplace" for keyword in call.keywords):
         return "remove `inplace=True` here"
     if (method := syntax.called(call)).endswith("_") and hasattr(Tensor, method[:-1]):

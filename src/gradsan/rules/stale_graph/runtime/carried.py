@@ -7,6 +7,7 @@ import re
 
 from gradsan.findings.model import Finding, Location
 from gradsan.findings.words import listed
+from gradsan.rules.stale_graph.runtime import stakes
 from gradsan.rules.stale_graph.runtime.reuse import Reuse, Seam
 from gradsan.runtime.facts.records import Op
 from gradsan.runtime.queries import storing
@@ -45,8 +46,9 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     if hop and hop.collects:
         kind, label = "collected", "what earlier steps put here is still in the loss"
         advice = f"empty `{name}` after each backward"
-        if _has_other_way(crash, seam):
-            memory = f"if it is a memory of earlier steps, {_store_detached(hop)}"
+        memory, lost = stakes.for_collection(reuse, seam, _store_detached(hop))
+        if lost or _has_other_way(crash, seam):
+            memory = f"if it is a memory of earlier steps, {memory}"
             advice = f"if it is for one step, {advice}; {memory}"
     else:
         kind, label = "carried", "keeps this step's history for the next step"
@@ -54,9 +56,10 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
             kind = "stored"
         entry = hop.entry if hop else ""
         figures = _parts_of_state(crash, name, seam) if entry in ("", name) else {}
-        advice = _cut_between_steps(hop, seam, bool(figures))
+        cut = _cut_between_steps(hop, seam, bool(figures))
+        advice, lost = stakes.for_state(reuse, seam, entry or name, cut)
         if _is_total(crash, seam):
-            kind = "total"
+            kind, lost = "total", []
             advice = (
                 f"call backward on this step's loss alone, and add its `.item()` to `{name}`; if "
                 f"`{name}` is meant as a term of each step's loss, reset it in each step"
@@ -68,7 +71,7 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
     others = [other for other in _other_carriers(reuse, seams) if other not in (entry, name)]
     if others and kind != "total":
         message += f", and so do{'es' * (len(others) == 1)} {listed(others)}"
-    return reuse.finding(
+    finding = reuse.finding(
         seam,
         kind,
         name,
@@ -82,6 +85,7 @@ def carried(reuse: Reuse, seam: Seam, seams: list[Seam]) -> Finding:
         figures,
         entry,
     )
+    return stakes.noted(reuse, finding, lost)
 
 
 def _in_buffer(reuse: Reuse, seam: Seam) -> Finding:
@@ -94,11 +98,13 @@ def _in_buffer(reuse: Reuse, seam: Seam) -> Finding:
         advice = f"`.detach()` the values that are written into `{name}` here"
     elif seam.made.does in _AVERAGING:
         advice += "; if it is a statistic that needs no gradient, update it under `torch.no_grad()`"
+    advice, lost = stakes.for_state(reuse, seam, name, advice)
     message = f"`{name}` carries {_which_graph(reuse, seam)}"
     related = [at(_birth_of(reuse.crash, seam.made), "made once, and reused", "made")]
-    return reuse.finding(
+    finding = reuse.finding(
         seam, kind, name, message, place, label, related, advice, seam.site, _NOT_RETAIN
     )
+    return stakes.noted(reuse, finding, lost)
 
 
 def _fills(seam: Seam) -> bool:
@@ -183,7 +189,7 @@ def _writes_used_values(reuse: Reuse, seam: Seam) -> bool:
 def _parts_of_state(crash: Crash, name: str, seam: Seam) -> dict[str, int]:
     """Going by the variable. One that has died with its function is known by what filled it."""
     step = "." + name.rpartition(".")[2] if "." in name else name
-    holding = next((h for h in reversed(crash.holdings) if h.step == step), None)
+    holding = next((h for h in reversed(crash.holdings) if h.written == step), None)
     if holding is None and seam.made.name.startswith("lstm"):
         return {"tuple_items": 2}
     return storing.parts_of(holding)

@@ -6,14 +6,13 @@ import ast
 
 from gradsan.findings.model import Finding
 from gradsan.findings.words import listed
-from gradsan.rules.stale_graph.runtime.reuse import Reuse, Seam
+from gradsan.rules.stale_graph.runtime.reuse import REARRANGING, Reuse, Seam
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at
 from gradsan.semantics import operations
 from gradsan.source import places, syntax
 from gradsan.source.sites import Place
 
-_REARRANGING = (operations.MOVES | operations.CONVERSIONS | operations.LOOKUPS) - {"sum", "mean"}
 _COMPARING = operations.LOSSES | {"sub", "div", "cosine_similarity"}
 
 
@@ -86,7 +85,7 @@ def _is_compared(reuse: Reuse, seam: Seam) -> bool:
             own = [n for n in walk.nodes if op.start <= n < op.end] or [number]
             fresh = {n for n in walk.below(own, beyond=old) if n >= reuse.first.clock}
             return any(old & {*users} and fresh & {*users} for users in walk.leaf_users.values())
-        if op.does not in (*_REARRANGING, "exp", "log", "softmax", "log_softmax"):
+        if op.does not in (*REARRANGING, "exp", "log", "softmax", "log_softmax"):
             break
         number, earlier = walk.consumers.get(number, -1), number
         if number <= earlier:  # Numbers from several threads could form a circle.
@@ -100,7 +99,7 @@ def _before_rearranging(crash: Crash, seam: Seam) -> Seam:
     while (op := crash.op_of(number)) and op.site:
         found = Seam(number, seam.consumer, op, op.site)
         parents = [n for n in crash.walk.inputs[number] if n < number]
-        if op.via or op.does not in _REARRANGING or not parents:
+        if op.via or op.does not in REARRANGING or not parents:
             break
         number = max(parents)
     return found

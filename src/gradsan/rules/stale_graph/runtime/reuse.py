@@ -12,9 +12,12 @@ from gradsan.runtime.facts.records import COMPILED, BackwardRecord, Leaf, Op
 from gradsan.runtime.queries import graph_picture, holders, storing
 from gradsan.runtime.queries.crash import Crash
 from gradsan.runtime.queries.evidence import at, doubts
+from gradsan.semantics import operations
 from gradsan.source import flow
 from gradsan.source.following import Hop
 from gradsan.source.sites import Place, Site
+
+REARRANGING = (operations.MOVES | operations.CONVERSIONS | operations.LOOKUPS) - {"sum", "mean"}
 
 
 @dataclass
