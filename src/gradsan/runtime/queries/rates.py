@@ -18,7 +18,7 @@ def zeroed_at(evidence: Evidence, optimizer: OptimizerRecord) -> Place | None:
         if getattr(node.slice, "value", None) == "lr"
     )
     ran = [place for place in stores if evidence.lines.has_run(place)]
-    values = {place: getattr(place.statement, "value", None) for place in ran}
+    values = {place: s.value for place in ran if isinstance(s := place.statement, ast.Assign)}
     numbers = {place: x.value for place, x in values.items() if isinstance(x, ast.Constant)}
     zeros = [place for place, number in numbers.items() if number == 0]
     scheduler = [optimizer.scheduler.place] if optimizer.scheduler else []

@@ -22,6 +22,7 @@ from gradsan.repair.code import (
     variables,
 )
 from gradsan.repair.context import Candidate, RepairContext
+from gradsan.repair.editor import Editor
 from gradsan.repair.recipes import definitions
 from gradsan.repair.recipes.leaves import owner_of
 from gradsan.repair.recipes.registering import build_optimizer_again, is_handed_on, optimizer_name
@@ -229,5 +230,17 @@ def copy_the_weights(context: RepairContext) -> list[Candidate]:
         edits = context.code.replace(shaped(value, ast.Call).func, "copy.deepcopy")
         return [Candidate("copy the weights too", edits)]
     need(called(value) == "state_dict")
-    copied = f"{{key: value.clone() for key, value in {context.code.text(value)}.items()}}"
-    return [Candidate("copy the tensors", context.code.replace(value, copied))]
+    name, edits = _deepcopy(context.code, value)
+    edits += context.code.replace(value, f"{name}({context.code.text(value)})")
+    return [Candidate("copy the tensors", edits)]
+
+
+def _deepcopy(code: Editor, near: ast.AST) -> tuple[str, list[Edit]]:
+    """Its name in this file, and the import that it may need."""
+    imports = [s for s in code.source(near).tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    if code.imports(near, "deepcopy"):
+        return "deepcopy", []
+    if "import copy" in map(spelled, imports):
+        return "copy.deepcopy", []
+    first = need([s for s in imports if getattr(s, "module", "") != "__future__"])[0]
+    return "deepcopy", code.insert_before(first, "from copy import deepcopy")
