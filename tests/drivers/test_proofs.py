@@ -115,6 +115,21 @@ def test_a_shared_trunk_may_not_lose_a_task(judge):
     assert verdict.endswith("from `trunk.*`")
 
 
+def test_a_model_with_an_optimizer_of_its_own_may_not_lose_its_only_loss(judge):
+    program = """
+        head = nn.Linear(1, 1)
+        for_head = torch.optim.SGD(head.parameters(), lr=0.1)
+        for _ in range(24):
+            opt.zero_grad(), for_head.zero_grad()
+            features = net(batch())
+            for goal in (0, 1):
+                (head(features) - goal).square().mean().backward()
+            opt.step(), for_head.step()
+    """
+    [verdict] = judge(program, "net(batch())", "net(batch()).detach()", cuts="features")
+    assert verdict.endswith("from `net.*`")
+
+
 def test_a_way_that_then_carries_only_zeros_is_a_lost_term(judge):
     program = """
         coder, levels = nn.Linear(4, 4), nn.Parameter(torch.randn(5, 4))

@@ -116,16 +116,17 @@ class Change:
         return ""
 
     def _meant_for(self, loss: Loss) -> list[str]:
-        """A term is not meant for what never trains, as a teacher, nor for the parameters of
-        another optimizer than those that it goes on training, as a GAN's generator."""
+        """A term is not meant for what never trains, as a teacher. Nor for what has a loss of its
+        own, and another optimizer than those that the term still trains, as a GAN's generator."""
         owner = {_plain(name): number for name, number in self.after.training.optimizers.items()}
         served = {owner.get(name) for name in loss.still_reached}
         moved = {old.name for old, new in self._pairs() if old.trained_until or new.trained_until}
+        fed = {_plain(name) for term in self.after.training.terms for name in term.reaches}
         return [
             name
             for name in loss.names
             if (name in moved or _plain(name) in owner)
-            and (not served or owner.get(_plain(name)) in served)
+            and (not served or _plain(name) not in fed or owner.get(_plain(name)) in served)
         ]
 
     def _losses(self) -> list[Loss]:

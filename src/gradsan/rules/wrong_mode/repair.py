@@ -2,7 +2,6 @@
 
 import ast
 
-from gradsan.findings.names import is_inside
 from gradsan.repair.code import (
     Code,
     assignments_to,
@@ -23,15 +22,9 @@ _JUMPS = ast.Return | ast.Yield | ast.Continue | ast.Break
 
 
 def _switched(context: RepairContext) -> str:
-    """The module, unless a part of it may be kept in eval mode, which `train()` would undo."""
-    code, name = context.code, context.name
-    need(context.finding.severity == "warning")
-    for call in calls(code.source(context.cause).tree, "eval"):
-        if isinstance(call.func, ast.Attribute) and call is not context.cause:
-            other = spelled(call.func.value)
-            loops = (loop for loop in code.loops(call) if isinstance(loop, ast.For))
-            need(not is_inside(other, name) and not any(other in bound(x.target) for x in loops))
-    return name
+    """The module, unless a part of it is kept in eval mode, which `train()` would undo."""
+    need(context.finding.severity == "warning" and not context.finding.figures.get("kept_in_eval"))
+    return context.name
 
 
 def switch_back(context: RepairContext) -> list[Candidate]:

@@ -161,6 +161,9 @@ class LeftInEval(RuntimeCheck):
             "dropout is off": any(not run.statistics for run in runs),
             "BatchNorm keeps its old statistics": any(run.statistics for run in runs),
         }
+        advice = f"call {f'`{name}.train()`' if name else 'its `train()`'} before training goes on"
+        if kept := self._keeps_a_part(switch):
+            advice += "; that also wakes the parts that you keep in eval mode, so switch them back"
         finding = self.evidence.finding(
             severity,
             f"{f'`{name}`' if name else 'the model'} is trained in eval mode, so "
@@ -170,11 +173,15 @@ class LeftInEval(RuntimeCheck):
             related=[at(forward.outside_modules(), "trains in that mode", "forward")],
             kind="left-in-eval",
             names=(name,) if name else (),
-            help=(
-                f"call {f'`{name}.train()`' if name else 'its `train()`'} before training goes on",
-            ),
+            figures={"kept_in_eval": int(kept)},
+            help=(advice,),
         )
         return Claim(finding)
+
+    def _keeps_a_part(self, switch: _Switch) -> bool:
+        """Whether a layer or a block of it was put in eval mode by a call of its own."""
+        blocks = (key for key, other in self._switches.items() if other is not switch and other.own)
+        return any(map(switch.has, (*blocks, *(id(layer) for layer, _ in self._chosen.items()))))
 
     def _is_within_training(self, switch: _Switch) -> bool:
         part, modules = switch.module(), self.evidence.registry.modules.items()
