@@ -126,11 +126,12 @@ class NotInOptimizer(RuntimeCheck):
                 continue
             modules, optimizer = _modules(holding), _meant_for(holding, trained)
             in_trained_model = any(id(module) in in_training for module in modules)
+            is_late = optimizer and leaf.made > optimizer.tick > 0
             if plain_container(holding) and in_trained_model and not leaf.copied:
                 kind = "container"
             elif not leaf.parameter:
                 kind = "plain-tensor" if in_trained_model and holders.is_member(holding) else ""
-            elif optimizer and leaf.made > optimizer.tick > 0 and in_trained_model:
+            elif is_late and in_trained_model:
                 kind = "late"
             elif (
                 optimizer and leaf.frozen and leaf.thawed > optimizer.tick > 0 and in_trained_model
@@ -142,7 +143,8 @@ class NotInOptimizer(RuntimeCheck):
                 forgotten = within if in_trained_model else follows or precedes
                 forgotten |= in_trained_model and _has_empty_group(evidence)
                 fresh = leaf.own and not leaf.copied and all(m.training for m in modules)
-                kind = "omitted" if forgotten and fresh and trained[0].parameter else ""
+                is_meant = forgotten and fresh and trained[0].parameter
+                kind = ("late" if is_late else "omitted") if is_meant else ""
             if kind:
                 groups.setdefault(kind, []).append(leaf)
         for kind, leaves in groups.items():
