@@ -208,3 +208,26 @@ for step in range(900):
     start, _, step = finding["message"].rpartition(" ")
     assert start == "the learning rate is 0 by now, and no step has changed `net.*` since step"
     assert (finding["cause"]["line"], int(step) < 20) == (9, True)
+
+
+def test_a_head_that_a_trainer_replaces_is_blamed_where_it_is_made(project):
+    project.write("""
+        class Trainer:
+            def __init__(self):
+                self.head = nn.Linear(1, 1)
+                self.opt = torch.optim.SGD([*net.parameters(), *self.head.parameters()], lr=0.1)
+            def widen(self):
+                self.head = nn.Linear(1, 2)
+            def fit(self):
+                for _ in range(20):
+                    self.opt.zero_grad()
+                    self.head(net(batch())).square().mean().backward()
+                    self.opt.step()
+        trainer = Trainer()
+        trainer.fit()
+        trainer.widen()
+        trainer.fit()
+    """)
+    [finding] = harness.watched(project.folder).alarms
+    assert finding["cause"]["source"].strip() == "self.head = nn.Linear(1, 2)"
+    assert finding["fix"] is None

@@ -19,7 +19,7 @@ class Forecaster(nn.Module):
 history = torch.randn(512, 6, 3)
 volume = 2 * history[:, -2:, 0].sum(1) + 0.5 * torch.randn(512) ** 3
 model = Forecaster()
-optimizer = torch.optim.SGD(model.parameters(), lr=0.4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for epoch in range(10):
     for i, rows in enumerate(torch.randperm(512).split(16)):
         loss = F.mse_loss(model(history[rows]), volume[rows])

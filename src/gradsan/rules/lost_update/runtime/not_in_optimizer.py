@@ -277,7 +277,9 @@ def _explain(
         return optimizer.place, "built while they were frozen", advice
     if kind == "late" and optimizer:
         call = made.above(len(made.calls) - made.shared_depth(optimizer) - 1)
-        if made.outside_modules() is not made:  # Built by the first forward.
+        one, other = (x.calls[0].code.co_qualname.rpartition(".")[0] for x in (made, optimizer))
+        # Built by the first forward, or by the class that has the optimizer too.
+        if made.outside_modules() is not made or one == other != "":
             call = made
         advice = "build the optimizer after this, or give them to it with `add_param_group`"
         return call.place, "makes them after the optimizer was built", advice
