@@ -90,6 +90,7 @@ class Search:
             if self._runner.count >= MOST_TRIALS:
                 failure.reasons.append(f"the limit of {MOST_TRIALS} trials was reached")
                 return failure
+            # Once one works alone, a rival that needs further repairs is not worth their trials.
             alone = any(len(each.repairs) == len(state.repairs) + 1 for each in proven)
             result = self.prove(finding, proposal, state, _MOST_HIDDEN if alone else depth)
             if isinstance(result, State):
