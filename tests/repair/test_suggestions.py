@@ -56,7 +56,10 @@ def test_the_state_of_a_layer_is_not_looked_for_on_its_caller(tmp_path, case, ex
 
 @pytest.mark.parametrize(
     ("case", "expected"),
-    [("misplaced-clip-freight-volume", []), ("wrong-mode-loan-early-stopping", ["model.train()"])],
+    [
+        ("misplaced-clip-freight-volume", ["if (i + 1) % ACCUMULATE == 0:"]),
+        ("wrong-mode-loan-early-stopping", ["model.train()"]),
+    ],
 )
 def test_no_call_is_put_where_it_would_not_run(tmp_path, case, expected):
     assert added_lines(tmp_path, case) == expected
