@@ -130,6 +130,22 @@ def test_a_model_with_an_optimizer_of_its_own_may_not_lose_its_only_loss(judge):
     assert verdict.endswith("from `net.*`")
 
 
+def test_a_network_that_is_only_copied_into_may_be_frozen(judge):
+    program = """
+        import copy
+        slow = copy.deepcopy(net)
+        for step in range(40):
+            opt.zero_grad()
+            (net(batch()) - slow(batch())).square().mean().backward()
+            opt.step()
+            if step % 10 == 9:
+                slow.load_state_dict(net.state_dict())
+    """
+    verdict = judge(program, "deepcopy(net)", "deepcopy(net).requires_grad_(False)", cuts="slow")
+    assert verdict[0] == "proven"
+    assert verdict[-1].endswith("no longer gives a gradient to `slow.*`")
+
+
 def test_a_way_that_then_carries_only_zeros_is_a_lost_term(judge):
     program = """
         coder, levels = nn.Linear(4, 4), nn.Parameter(torch.randn(5, 4))

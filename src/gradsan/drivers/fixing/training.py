@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gradsan.drivers.fixing.proof import lines_now
+from gradsan.drivers.fixing.proof import lines_now, preserves_results
 from gradsan.drivers.trial.plan import Outcome, label
 from gradsan.findings.model import Finding, Location, Parameter, Term
 from gradsan.findings.names import folded
@@ -62,6 +62,13 @@ class Change:
             pair for pair in ailing if pair[0].name in names and self.finding.severity != "note"
         ]
 
+    def _followers(self) -> set[str]:
+        """Those whose gradient the finding calls waste. A target network counts as trained all the
+        same, since it gets a gradient and is copied into."""
+        training = self.before.training
+        names = training.subjects.get(label(self.finding), ())
+        return {*names} - {*training.optimizers} if preserves_results(self.finding) else set()
+
     def _untrained(self) -> str:
         alarms = [label(f) for f in self.after.findings if f.severity != "note"]
         blamed = {name for key in alarms for name in self.after.training.subjects.get(key, ())}
@@ -80,10 +87,12 @@ class Change:
 
     def _stopped(self) -> str:
         went_on = self.before.ending != "crashed" and self.before.steps >= self.after.steps
+        followers = self._followers()
         stopped = [
             old.name
             for old, new in self._pairs()
             if old.state == "trained"
+            and old.name not in followers
             and (not new.trained_until or (went_on and new.state in _CUT_OFF))
         ]
         return f"it stops the training of {self._named(stopped)}" if stopped else ""
@@ -121,6 +130,7 @@ class Change:
         owner = {_plain(name): number for name, number in self.after.training.optimizers.items()}
         served = {owner.get(name) for name in loss.still_reached}
         moved = {old.name for old, new in self._pairs() if old.trained_until or new.trained_until}
+        moved -= self._followers()
         fed = {_plain(name) for term in self.after.training.terms for name in term.reaches}
         return [
             name
