@@ -7,6 +7,7 @@ import textwrap
 import harness
 import proofreading
 import pytest
+from torch._C._autograd import SavedTensor
 
 pytestmark = pytest.mark.slow
 
@@ -281,6 +282,8 @@ def run(folder, body, *options):
 @pytest.mark.parametrize("name", LEAKS)
 def test_the_line_the_help_and_the_edit(name, tmp_path):
     kind, edit, body = LEAKS[name]
+    if "(saved_tensors_hooks):" in body and not hasattr(SavedTensor, "unpack_hook"):
+        pytest.skip("this torch does not say which hook packed a value")
     source, result, (finding,) = run(tmp_path, body)
     assert source.splitlines()[finding["cause"]["line"] - 1].endswith("#!"), result.stderr
     assert finding["kind"] == kind
