@@ -5,6 +5,7 @@ from functools import partial
 
 from gradsan.findings.model import Edit
 from gradsan.repair.code import (
+    Code,
     bound,
     need,
     reads,
@@ -106,6 +107,13 @@ def detach_after_backward(context: RepairContext, form: int) -> list[Candidate]:
     return _truncating(outer, code.insert_after(end, *lines) + context.without_retain(backward))
 
 
+def _loads(code: Code, statement: ast.stmt, names: list[str]) -> bool:
+    """As `reads`, but a name may be an entry too."""
+    entries = (n for n in ast.walk(statement) if isinstance(n, ast.Subscript))
+    loaded = (code.text(n) for n in entries if isinstance(n.ctx, ast.Load))
+    return bool(reads(statement, *names)) or any(text in names for text in loaded)
+
+
 def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
     """For a backward that is out of reach of the state's name. If the function runs several times
     in a step, this would cut the history within the step too."""
@@ -118,8 +126,10 @@ def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
     last = code.around(last)[-1] if is_member else last
     runs = context.scene.runs(code.locate(last)) or 0
     edits = code.insert_after(last, *lines)
-    if is_member and any(reads(later, *names) for later in code.after(last)):
-        first = next(s for s in code.block(last) if reads(s, *names))
+    wholes = [name.partition("[")[0] for name in names]
+    # What follows needs this step's history, so only the old value may lose its own.
+    if any(reads(later, *wholes) for later in code.after(last)):
+        first = need([s for s in code.block(last) if _loads(code, s, names)])[0]
         is_one = lines[0] == _ONE.format(names[0])  # That may begin as a number.
         guard = f"if torch.is_tensor({names[0]}):" if is_one else f"if {names[0]} is not None:"
         edits = code.insert_before(first, guard, *(code.unit(first) + x for x in lines))
