@@ -16,6 +16,7 @@ from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Location, character_column
 from gradsan.findings.words import size
 from gradsan.source import compiling
+from gradsan.source.skipping import stand_in
 
 MOST_CODE = 5_000_000  # Bytes of a script, or characters in a notebook's code cells.
 MOST_NOTEBOOK = 200_000_000  # Bytes of a notebook with its outputs.
@@ -78,15 +79,20 @@ class Source:
             raise GradsanError(f"{self.path} has more code than the limit of {size(MOST_CODE)}")
         return {number: split_lines(text) for number, text in texts.items()}
 
-    @cached_property
+    @property
     def tree(self) -> ast.Module:
         """All the code. In a notebook, `lineno` runs on through the cells: see `locate`."""
-        if not self.is_notebook:
-            return self._parse_cell(None)
-        body: list[ast.stmt] = []
-        for number, lines_before in zip(*self._starts, strict=True):
-            body += ast.increment_lineno(self._parse_cell(number), lines_before).body
-        return ast.Module(body, [])
+        return self._parsed[0]
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """A message for each cell that cannot be parsed. `tree` has unknown code in its place."""
+        return tuple(f"{why}; the cell was skipped" for why in self.broken_cells.values())
+
+    @property
+    def broken_cells(self) -> dict[int | None, str]:
+        """The numbers of those cells, and what is wrong with each."""
+        return self._parsed[1]
 
     def line(self, lineno: int) -> str:
         """The text of a line of `tree`, without its end."""
@@ -122,6 +128,21 @@ class Source:
         at = self.locate(node)
         assert at.column and at.end_line and at.end_column
         return Edit(self.path, at.line, at.column, at.end_line, at.end_column, text, at.cell)
+
+    @cached_property
+    def _parsed(self) -> tuple[ast.Module, dict[int | None, str]]:
+        if not self.is_notebook:
+            return self._parse_cell(None), {}
+        body: list[ast.stmt] = []
+        broken = {}
+        for number, lines_before in zip(*self._starts, strict=True):
+            try:
+                cell = self._parse_cell(number)
+            except GradsanError as error:
+                broken[number] = str(error)
+                cell = ast.Module(stand_in(self.cells[number]), [])
+            body += ast.increment_lineno(cell, lines_before).body
+        return ast.Module(body, []), broken
 
     @cached_property
     def _starts(self) -> tuple[list[int | None], list[int]]:

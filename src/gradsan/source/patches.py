@@ -58,7 +58,7 @@ def patch(source: Source, edits: Iterable[Edit]) -> Patch:
     """Apply edits of one file in memory. Their places all refer to `source`.
 
     Equal edits count once, and insertions at one place keep their order. Edits that overlap, lie
-    outside the file or leave it unparsable raise `GradsanError`.
+    outside the file, or make a script or a cell unparsable raise `GradsanError`.
     """
     by_cell: dict[int | None, list[Edit]] = {}
     for edit in dict.fromkeys(edits):
@@ -71,7 +71,9 @@ def patch(source: Source, edits: Iterable[Edit]) -> Patch:
         if source.text.encode(source.encoding) != source.data:
             raise ValueError(f"writing it as {source.encoding} would change other lines")
         after = Source(source.path, text.encode(source.encoding))
-        _ = after.tree
+        for cell, why in after.broken_cells.items():
+            if cell not in source.broken_cells:
+                raise GradsanError(why)
     except (ValueError, GradsanError) as error:
         raise GradsanError(f"cannot edit {source.path}: {error}") from None
     return Patch(source, after)
