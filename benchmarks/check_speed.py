@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradsan.drivers.checking.batch import Job, run
-from gradsan.findings.settings import Settings
+from gradsan.drivers.checking.analysis import merged
+from gradsan.drivers.checking.batch import checker
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 
@@ -29,10 +29,6 @@ def parse(path):
     gc.enable()
 
 
-def check(path):
-    return run(Job(str(path), Settings()))
-
-
 def seconds(function, paths):
     start = time.process_time()
     results = [function(path) for path in paths]
@@ -41,10 +37,11 @@ def seconds(function, paths):
 
 
 def measure(name, paths):
-    (parsing, _), (checking, outcomes) = seconds(parse, paths), seconds(check, paths)
-    findings = [finding for outcome in outcomes for finding in outcome.report.findings]
+    names = list(map(str, paths))
+    (parsing, _), (checking, outcomes) = seconds(parse, paths), seconds(checker(names), names)
+    findings = merged(finding for outcome in outcomes for finding in outcome.report.findings)
     alarms = sum(finding.severity != "note" for finding in findings)
-    unchecked = sum(bool(outcome.problem or outcome.report.unobserved) for outcome in outcomes)
+    unchecked = sum(bool(outcome.problems or outcome.report.unobserved) for outcome in outcomes)
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     print(
         f"{name:24}{len(paths):6} files {megabytes:6.2f} MB  parse {parsing:6.2f} s  "

@@ -8,9 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from gradsan.drivers.catalogue import load_settings
-from gradsan.drivers.checking.batch import FILES_PER_PROCESS, Fixes, Job, Outcome, run_all
+from gradsan.drivers.checking.analysis import Outcome, SettingsOf, merged
+from gradsan.drivers.checking.batch import FILES_PER_PROCESS, check_all
+from gradsan.drivers.checking.fixes import Repairs
 from gradsan.errors import GradsanError
-from gradsan.findings.model import Report, in_reading_order, reaches
+from gradsan.findings.model import Report, reaches
 from gradsan.findings.report import to_json
 from gradsan.findings.words import counted
 from gradsan.output.github import to_annotations
@@ -38,17 +40,28 @@ def execute(options: argparse.Namespace) -> int:
     if options.diff and options.format != "text":
         raise GradsanError(f"--diff prints a diff, so it cannot go with --format {options.format}")
     problems: list[str] = []
-    outcomes = _with_progress(_jobs(options, problems))
-    checked = sum(not outcome.problem for outcome in outcomes)
-    problems += [outcome.problem for outcome in outcomes if outcome.problem]
-    partial = [text for outcome in outcomes for text in outcome.report.unobserved]
+    settings_of = cache(load_settings)
+    paths = _paths(options.paths, settings_of, problems)
+    outcomes = dict(zip(paths, _with_progress(paths), strict=True))
+    repairs = Repairs(dict(outcomes), settings_of)
+    if options.fix or options.diff or options.unsafe_fixes:
+        repairs.make(options.unsafe_fixes)
+        if not options.diff:
+            repairs.write()
+            outcomes = repairs.outcomes
+    problems += [text for outcome in outcomes.values() for text in outcome.problems]
+    problems += repairs.problems
+    reports = [outcome.report for outcome in outcomes.values()]
+    gaps = dict.fromkeys(text for report in reports for text in report.unobserved)
+    partial = [text for text in gaps if not text.endswith(tuple(problems))]
     report = Report(
-        tuple(in_reading_order(f for outcome in outcomes for f in outcome.report.findings)),
+        tuple(merged(finding for report in reports for finding in report.findings)),
         unobserved=(*problems, *partial),
     )
-    summary = _summary(report, checked, sum(outcome.fixed for outcome in outcomes), options.diff)
+    checked = sum(outcome.checked for outcome in outcomes.values())
+    summary = _summary(report, checked, repairs.count, options.diff)
     if options.diff:
-        _print_diff("".join(outcome.diff for outcome in outcomes))
+        _print_diff("".join(made.diff for made in repairs.patches.values()))
         show(summary, sys.stderr)
     elif options.format == "text":
         parts = [render_finding(finding, wants_colour(sys.stdout)) for finding in report.findings]
@@ -60,31 +73,25 @@ def execute(options: argparse.Namespace) -> int:
     return 2 if problems else int(reaches(report.findings, "warning"))
 
 
-def _jobs(options: argparse.Namespace, problems: list[str]) -> list[Job]:
-    wanted = options.fix or options.diff
-    fixes: Fixes = "all" if options.unsafe_fixes else "safe" if wanted else "none"
-    settings_of = cache(load_settings)
-    jobs: dict[str, Job] = {}
-    for given in options.paths:
-        for path in find_sources(given, problems.append):
-            settings = settings_of(Path(path).parent)
-            if not settings.excludes(path):
-                jobs.setdefault(
-                    os.path.realpath(path), Job(path, settings, fixes, not options.diff)
-                )
-    return list(jobs.values())
+def _paths(given: Iterable[str], settings_of: SettingsOf, problems: list[str]) -> list[str]:
+    paths: dict[str, str] = {}
+    for start in given:
+        for path in find_sources(start, problems.append):
+            if not settings_of(Path(path).parent).excludes(path):
+                paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())
 
 
-def _with_progress(jobs: Sequence[Job]) -> list[Outcome]:
-    outcomes: Iterable[Outcome] = run_all(jobs)
-    if len(jobs) >= FILES_PER_PROCESS and sys.stderr.isatty():
+def _with_progress(paths: Sequence[str]) -> list[Outcome]:
+    outcomes: Iterable[Outcome] = check_all(paths)
+    if len(paths) >= FILES_PER_PROCESS and sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import track
 
         # No refreshing thread: the pool may fork.
         console = Console(stderr=True)
         outcomes = track(
-            outcomes, "checking", len(jobs), auto_refresh=False, console=console, transient=True
+            outcomes, "checking", len(paths), auto_refresh=False, console=console, transient=True
         )
     return list(outcomes)
 

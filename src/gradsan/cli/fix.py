@@ -1,7 +1,6 @@
 """`gradsan fix`: patch a program's autograd bugs, and prove the patch by running it."""
 
 import argparse
-import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,8 +17,7 @@ from gradsan.findings.model import Finding, reaches
 from gradsan.findings.words import counted
 from gradsan.output.outcome import account, tally
 from gradsan.output.terminal import plain, show
-from gradsan.source.files import read
-from gradsan.source.patches import Patch
+from gradsan.source.patches import Patch, write_all
 
 _ENOUGH_STEPS = well_past(None)  # As many as a proof takes. The checks wait for repeats.
 
@@ -56,7 +54,7 @@ def execute(options: argparse.Namespace) -> int:
     for failure in failures:
         _explain(failure, search, state)
     if options.write:
-        _write(patches)
+        write_all(patches)
     unobserved = [f"not observed: {text}" for text in state.outcome.report.unobserved]
     _print([*unobserved, _summary(state, patches, options.write, runner.level)])
     return int(reaches(state.outcome.findings, "warning"))
@@ -128,20 +126,6 @@ def _explain(failure: Failure, search: Search, state: State) -> None:
             diff = Patch(state.sources.get(patch.before.path, patch.before), patch.after).diff
             _print([f"  | {line}".rstrip() for line in diff.rstrip("\n").split("\n")])
     _print([*(f"    help: {text}" for text in failure.finding.help if not failure.rivals), ""])
-
-
-def _write(patches: Sequence[Patch]) -> None:
-    """All the files or, if one has changed or cannot be written, none."""
-    for patch in patches:
-        if read(patch.before.path).data not in (patch.before.data, patch.after.data):
-            raise GradsanError(
-                f"{patch.before.path} has changed since it was read, so the patch was not applied"
-            )
-    with contextlib.ExitStack() as undo:
-        for patch in patches:
-            patch.write()
-            undo.callback(Patch(patch.after, patch.before).write)
-        undo.pop_all()
 
 
 def _summary(state: State, patches: Sequence[Patch], written: bool, level: Level) -> str:

@@ -1,10 +1,11 @@
 """Applying edits to scripts and notebooks. Every byte outside the edits stays as it is."""
 
+import contextlib
 import difflib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -77,6 +78,20 @@ def patch(source: Source, edits: Iterable[Edit]) -> Patch:
     except (ValueError, GradsanError) as error:
         raise GradsanError(f"cannot edit {source.path}: {error}") from None
     return Patch(source, after)
+
+
+def write_all(patches: Collection[Patch]) -> None:
+    """All the files or, if one has changed or cannot be written, none."""
+    for patch in patches:
+        if read(patch.before.path).data not in (patch.before.data, patch.after.data):
+            raise GradsanError(
+                f"{patch.before.path} has changed since it was read, so the patch was not applied"
+            )
+    with contextlib.ExitStack() as undo:
+        for patch in patches:
+            patch.write()
+            undo.callback(Patch(patch.after, patch.before).write)
+        undo.pop_all()
 
 
 def overlap(first: Edit, second: Edit) -> bool:

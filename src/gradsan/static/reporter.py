@@ -18,8 +18,9 @@ _LONGEST_NAME = 48
 class Reporter:
     """Collects the claims that one rule makes of one walk."""
 
-    def __init__(self, source: Source, rule: str) -> None:
-        self.source, self._rule = source, rule
+    def __init__(self, sources: list[Source], rule: str) -> None:
+        self.sources, self._rule = sources, rule  # The file that was walked, then its imports.
+        self._homes: dict[ast.AST, Source] = {}
         self.claims: list[Claim] = []
 
     def add(
@@ -39,8 +40,9 @@ class Reporter:
         if severity == "error" and seen.context.caught:
             return
         first = self._locate(*cause)
-        others = {(p.cell, p.line, p.column): p for p in (self._locate(*r) for r in related if r)}
-        others.pop((first.cell, first.line, first.column), None)
+        places = (self._locate(*place) for place in related if place)
+        others = {(p.path, p.cell, p.line, p.column): p for p in places}
+        others.pop((first.path, first.cell, first.line, first.column), None)
         finding = Finding(
             self._rule,
             severity,
@@ -52,15 +54,31 @@ class Reporter:
             fix=fix,
         )
         # A line gets one finding. A call can raise only one error: any other is its side effect.
-        exclusive = {(first.cell, first.line), *[seen.at] * (severity == "error")}
+        exclusive = {(first.path, first.cell, first.line), *[seen.at] * (severity == "error")}
         self.claims.append(Claim(finding, set(subjects), set(covers), exclusive, seen.time))
 
     def _locate(self, place: Moment | Placed, label: str) -> Location:
-        return self.source.locate(place.at if isinstance(place, Moment) else place, label)
+        node = place.at if isinstance(place, Moment) else place
+        return self.source_of(node).locate(node, label)
+
+    def source_of(self, node: Placed) -> Source:
+        if node not in self._homes:
+            # The walk makes up the `return` of a lambda.
+            part = node.value or node if isinstance(node, ast.Return) else node
+            imported = (source for source in self.sources[1:] if _has(source.tree, part))
+            self._homes[node] = next(imported, self.sources[0])
+        return self._homes[node]
+
+    def segment(self, node: Placed) -> str:
+        return self.source_of(node).segment(node)
+
+    def scope_of(self, moment: Moment) -> ast.AST:
+        """The function that it lies in, or else its file."""
+        return moment.context.definition or self.source_of(moment.statement).tree
 
     def text(self, node: Placed) -> str:
         """The user's spelling, on one line and not too long."""
-        text = re.sub(r"\s*\n\s*", " ", self.source.segment(node))
+        text = re.sub(r"\s*\n\s*", " ", self.segment(node))
         return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
 
     def name(self, thing: Node | Holder) -> str:
@@ -88,24 +106,25 @@ class Reporter:
     # Edits. Each returns None where the code does not have the shape that it can change.
 
     def replace(self, description: str, node: Placed, text: str, safe: bool = False) -> Fix:
-        return Fix(description, (self.source.replacing(node, text),), safe)
+        return Fix(description, (self.source_of(node).replacing(node, text),), safe)
 
     def append_call(self, node: ast.expr, method: str) -> Fix:
-        text = self.source.segment(node)
+        text = self.segment(node)
         if not isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
             text = f"({text})"
         return self.replace(f"add `.{method}()`", node, f"{text}.{method}()")
 
     def indentation(self, statement: ast.stmt) -> str | None:
         """None unless the statement is the first thing on its line."""
-        before = self.source.line(statement.lineno).encode()[: statement.col_offset].decode()
+        line = self.source_of(statement).line(statement.lineno)
+        before = line.encode()[: statement.col_offset].decode()
         return None if before.strip() else before
 
     def insert_before(self, statement: ast.stmt, code: str) -> Fix | None:
         indent = self.indentation(statement)
         if indent is None or not isinstance(statement, ast.Expr | ast.Assign):
             return None
-        at = self.source.locate(statement)
+        at = self._locate(statement, "")
         edit = Edit(at.path, at.line, 1, at.line, 1, f"{indent}{code}\n", at.cell)
         return Fix(f"insert `{code}`", (edit,))
 
@@ -115,8 +134,8 @@ class Reporter:
         keyword = next((k for k in call.keywords if k.arg == name), None)
         if keyword is None or not isinstance(keyword.value, ast.Constant):
             return None
-        edit = self.source.replacing(keyword, "")
-        line = self.source.line(keyword.lineno)
+        edit = self.source_of(call).replacing(keyword, "")
+        line = self.source_of(call).line(keyword.lineno)
         before = re.search(r"(?<=\S)\s*,\s*$", line[: edit.column - 1])
         after = re.match(r"\s*,? *", line[edit.end_column - 1 :])
         if before:
@@ -124,6 +143,19 @@ class Reporter:
         elif after and edit.line == edit.end_line:
             edit = replace(edit, end_column=edit.end_column + after.end())
         return Fix(f"remove `{name}`", (edit,), safe)
+
+
+def _has(tree: ast.Module, node: Placed) -> bool:
+    """Nodes do not know their file. Only those around the node's line are looked at."""
+    pending: list[ast.AST] = [tree]
+    for parent in pending:
+        for child in ast.iter_child_nodes(parent):
+            if child is node:
+                return True
+            first = getattr((getattr(child, "decorator_list", None) or [child])[0], "lineno", 0)
+            if first <= node.lineno <= (getattr(child, "end_lineno", None) or node.lineno):
+                pending.append(child)
+    return False
 
 
 def outside_forward(moment: Moment) -> Moment:
@@ -146,7 +178,7 @@ def out_of_place(report: Reporter, write: Write) -> Fix | None:
     if not (local and write.before.has_history and write.mode.enabled) or write.tensor.base:
         return None
     if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Name):
-        name, value = statement.target.id, report.source.segment(statement.value)
+        name, value = statement.target.id, report.segment(statement.value)
         spelled = ast.unparse(ast.BinOp(ast.Name("a"), statement.op, statement.value))
         _, sign, rest = spelled.split(" ", 2)
         value = value if rest == ast.unparse(statement.value) else f"({value})"

@@ -1,50 +1,108 @@
-"""From a source file to its findings."""
+"""From a file, and what it imports, to findings."""
 
+import gc
+import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from gradsan import rules
 from gradsan.errors import GradsanError
 from gradsan.findings.arbiter import Arbiter
 from gradsan.findings.claims import Claim
-from gradsan.findings.model import Finding, Report
+from gradsan.findings.model import SEVERITIES, Finding, Report, in_reading_order
 from gradsan.findings.settings import Settings
 from gradsan.source.files import Source
 from gradsan.source.patches import patch
+from gradsan.source.project import Project
 from gradsan.source.quoting import for_its_line
+from gradsan.static.flow.imports import Program
 from gradsan.static.flow.walks import Walks
 from gradsan.static.reporter import Reporter
 
+SettingsOf = Callable[[Path], Settings]  # By folder.
 _FRAMES = 3000  # Python frames for the walk, which recurses as the code nests.
 _MOST_DIFFS = 20  # For one rule. Each costs a parse of the file.
 
 
+@dataclass(frozen=True)
+class Outcome:
+    report: Report = field(default_factory=Report)  # Its places may lie in imported files.
+    problems: tuple[str, ...] = ()  # Why the file, or a cell of it, could not be checked.
+    needs: frozenset[str] = frozenset()  # The real paths of the files that were read.
+    checked: bool = True
+
+
+def check_file(path: str, project: Project, settings_of: SettingsOf) -> Outcome:
+    collecting, needs = gc.isenabled(), {os.path.realpath(path)}
+    gc.disable()  # Collecting in the midst of a file scans its whole tree again and again.
+    try:
+        program = Program(project, project.file(path, keep=False))
+        needs = program.needs
+        return Outcome(_check(program, settings_of), program.main.source.skipped, frozenset(needs))
+    except GradsanError as error:
+        problem = str(error)
+    except Exception as error:
+        if os.environ.get("GRADSAN_STRICT"):
+            raise
+        problem = f"cannot check {path}: a bug in gradsan: {error!r}"
+    finally:
+        if collecting:
+            gc.enable()
+    return Outcome(problems=(problem,), needs=frozenset(needs), checked=False)
+
+
 def check_source(source: Source, settings: Settings) -> Report:
-    """Raises `GradsanError` for a file that cannot be checked."""
+    """As if it were the file at its path. Raises `GradsanError` if it cannot be checked."""
+    project = Project()
+    project.hold(source)
+    return _check(Program(project, project.file(source.path)), lambda _: settings)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each cause, which several files' walks may have found: the gravest, then the one
+    whose walk saw the most files."""
+    best: dict[object, Finding] = {}
+    for finding in findings:
+        best[finding.key] = min(best.get(finding.key, finding), finding, key=_rank)
+    return in_reading_order(best.values())
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    files = {place.path for place in (finding.cause, *finding.related)}
+    return SEVERITIES.index(finding.severity), -len(files)
+
+
+def _check(program: Program, settings_of: SettingsOf) -> Report:
+    source = program.main.source
     claims: list[Claim] = []
-    arbiter, walks = Arbiter(rules.RULES, settings), Walks(source)
+    arbiter, walks = Arbiter(rules.RULES, Settings()), Walks(program)
     _ = source.tree
     try:
         with _deep_recursion():
             for facts in walks:
                 for rule, module in rules.parts("static"):
-                    module.check(facts, reporter := Reporter(source, rule.name))
+                    module.check(facts, reporter := Reporter(program.sources, rule.name))
                     claims += reporter.claims
     except RecursionError:
         raise GradsanError(f"cannot check {source.path}: it is nested too deeply") from None
     arbiter.hear(claims)
+    sources = {source.path: source for source in program.sources}
     findings, counts = [], Counter[str]()
     for finding in arbiter.decide(final=True):
-        finding = for_its_line(finding, {source.path: source.tree})
-        counts[finding.rule] += 1
-        findings.append(
-            _with_diff(source, finding) if counts[finding.rule] <= _MOST_DIFFS else finding
-        )
+        if settings_of(Path(finding.cause.path).parent).allows(finding):
+            paths = (place.path for place in (finding.cause, *finding.related))
+            finding = for_its_line(finding, {path: sources[path].tree for path in paths})
+            counts[finding.rule] += 1
+            shown = counts[finding.rule] <= _MOST_DIFFS
+            findings.append(_with_diff(sources, finding, settings_of) if shown else finding)
     unobserved = [f"the end of {source.path}, which takes too many steps to follow"]
-    return Report(tuple(findings), unobserved=tuple(unobserved if walks.cut_short else ()))
+    unobserved *= walks.cut_short
+    unobserved += [f"an imported file: {reason}" for reason in program.unread]
+    return Report(tuple(findings), unobserved=tuple(unobserved))
 
 
 @contextmanager
@@ -57,12 +115,15 @@ def _deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _with_diff(source: Source, finding: Finding) -> Finding:
-    if finding.fix is None:
+def _with_diff(sources: dict[str, Source], finding: Finding, settings_of: SettingsOf) -> Finding:
+    if (fix := finding.fix) is None:
         return finding
-    try:
-        return replace(
-            finding, fix=replace(finding.fix, diff=patch(source, finding.fix.edits).diff)
-        )
-    except GradsanError:
-        return replace(finding, fix=None)
+    diff = ""
+    for path in dict.fromkeys(edit.path for edit in fix.edits):
+        if settings_of(Path(path).parent).excludes(path):
+            return replace(finding, fix=None)
+        try:
+            diff += patch(sources[path], [edit for edit in fix.edits if edit.path == path]).diff
+        except GradsanError:
+            return replace(finding, fix=None)
+    return replace(finding, fix=replace(fix, diff=diff))

@@ -153,14 +153,14 @@ def _after(cut: Node, graph: Iterable[Node]) -> set[Node]:
 
 def _undo(report: Reporter, cut: Node) -> Fix | None:
     at = cut.when.at
-    if cut.cut == "data" and (text := report.source.segment(at)).endswith(".data"):
+    if cut.cut == "data" and (text := report.segment(at)).endswith(".data"):
         return report.replace("remove `.data`", at, text.removesuffix(".data"))
     if cut.cut != "autograd.grad" or not isinstance(at, ast.Call) or len(at.args) not in (2, 3):
         return None
     if any(keyword.arg in ("create_graph", None) for keyword in at.keywords):
         return None
     last = at.keywords[-1] if at.keywords else at.args[-1]
-    text = f"{report.source.segment(last)}, create_graph=True"
+    text = f"{report.segment(last)}, create_graph=True"
     return report.replace("pass `create_graph=True`", last, text)
 
 

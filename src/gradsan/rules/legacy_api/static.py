@@ -67,4 +67,4 @@ def _unwrap(report: Reporter, use: Touch) -> Fix | None:
     safe = fresh and use.node.grad is False and "requires_grad" not in use.node.constants
     if use.node.grad:
         return None
-    return report.replace("remove `Variable`", call, report.source.segment(inner), safe)
+    return report.replace("remove `Variable`", call, report.segment(inner), safe)

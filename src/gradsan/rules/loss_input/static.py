@@ -85,7 +85,7 @@ def _without(report: Reporter, source: Node, loss: Node) -> Fix | None:
         return None
     within = set(ast.walk(loss.when.at))
     if call not in within:
-        scope = source.when.context.definition or report.source.tree
+        scope = report.scope_of(source.when)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is call:
                 uses = (n for n in ast.walk(scope) if isinstance(n, ast.Name) and n.id == name)
@@ -101,7 +101,7 @@ def _without(report: Reporter, source: Node, loss: Node) -> Fix | None:
     )
     if not isinstance(operand, ast.Name | ast.Call):
         return None
-    return report.replace(f"leave out the `{source.op}`", call, report.source.segment(operand))
+    return report.replace(f"leave out the `{source.op}`", call, report.segment(operand))
 
 
 def _check_shapes(facts: Facts, report: Reporter, node: Node) -> None:

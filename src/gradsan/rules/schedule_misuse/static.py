@@ -15,12 +15,12 @@ def check(facts: Facts, report: Reporter) -> None:
         statement, scope = built.when.statement, built.when.context.definition
         if not isinstance(statement, ast.Assign) or statement.value is not built.when.at:
             continue
-        target, body = statement.targets[0], scope or report.source.tree
+        target, body = statement.targets[0], report.scope_of(built.when)
         steps = [step for step in facts.steps if step.owner is built.owner and repeats(step.when)]
         if isinstance(target, ast.Name) and len(statement.targets) == 1 and steps:
             parents = reading.parents_in(body)
             if reading.is_only_read(target.id, parents):
-                if scope or facts.whole:
+                if scope or (facts.whole and body is report.sources[0].tree):
                     _report_unstepped(report, built, target.id)
             elif syntax.called(statement.value) in _FINITE:
                 _check_unit(report, built, reading.uses_of(target.id, parents), parents)

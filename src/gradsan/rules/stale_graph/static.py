@@ -85,7 +85,7 @@ def _detach_buffer(report: Reporter, carrier: Binding | None, backward: Backward
     """Only where the write is done once a backward: earlier slices would lose their gradient."""
     if carrier and carrier.when.context.laps[-1].loop is backward.when.context.laps[-1].loop:
         return report.insert_before(
-            carrier.when.statement, f"{report.source.segment(carrier.target)}.detach_()"
+            carrier.when.statement, f"{report.segment(carrier.target)}.detach_()"
         )
     return None
 

@@ -101,6 +101,6 @@ def _register(report: Reporter, attribute: Attribute) -> Fix | None:
     simple = isinstance(target, ast.Attribute) and statement.lineno == statement.end_lineno
     if not (simple and isinstance(statement, ast.Assign) and statement.targets == [target]):
         return None
-    owner = report.source.segment(target).rpartition(".")[0]
-    text = f'{owner}.register_buffer("{attribute.name}", {report.source.segment(statement.value)})'
+    owner = report.segment(target).rpartition(".")[0]
+    text = f'{owner}.register_buffer("{attribute.name}", {report.segment(statement.value)})'
     return report.replace("register it as a buffer", statement, text)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gradsan.findings.words import counted
 from gradsan.semantics import operations as ops
+from gradsan.source.files import Source
 from gradsan.source.syntax import called, dotted, package_of, statements, targets
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.values import Context, Moment
@@ -23,7 +24,7 @@ class _Function:
     forward: ast.FunctionDef
     backward: ast.FunctionDef
     arguments: list[ast.arg]  # Of the forward, without the context.
-    calls: list[ast.Call]  # Of its `apply`, in this file.
+    calls: list[ast.Call]  # Of its `apply`, in the files that were read.
 
     @property
     def incoming(self) -> list[str]:
@@ -31,9 +32,7 @@ class _Function:
 
 
 def check(facts: Facts, report: Reporter) -> None:
-    if not facts.whole or "Function" not in report.source.text:
-        return
-    for function in _functions(report.source.tree):
+    for function in _functions(report.sources) if facts.whole else ():
         returns = _returns(function.backward)
         gives = [value for each in returns for value in _elements(each.value)]
         if all(map(_is_none, gives)):
@@ -43,20 +42,25 @@ def check(facts: Facts, report: Reporter) -> None:
         _check_chain_rule(report, function, returns[-1], gives)
 
 
-def _functions(tree: ast.Module) -> Iterator[_Function]:
-    nodes = list(ast.walk(tree))
-    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
-    for cls in classes:
+def _functions(sources: list[Source]) -> Iterator[_Function]:
+    classes = [
+        (node, source.tree)
+        for source in sources
+        if "def backward(" in source.text and "Function" in source.text
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.ClassDef)
+    ]
+    for cls, tree in classes:
         if not any(called(b) == "Function" and package_of(b, tree) == "torch" for b in cls.bases):
             continue
         methods = {s.name: s for s in cls.body if isinstance(s, ast.FunctionDef)}
         forward, backward = methods.get("forward"), methods.get("backward")
         if len(cls.bases) > 1 or not (forward and backward and _is_plain(forward, backward)):
             continue
-        unique = sum(other.name == cls.name for other in classes) == 1
-        calls = [
-            n for n in nodes if isinstance(n, ast.Call) and dotted(n.func) == f"{cls.name}.apply"
-        ]
+        unique = sum(other.name == cls.name for other, _ in classes) == 1
+        name = f"{cls.name}.apply"
+        nodes = (n for source in sources if name in source.text for n in ast.walk(source.tree))
+        calls = [n for n in nodes if isinstance(n, ast.Call) and dotted(n.func) == name]
         arguments = _parameters(forward)["setup_context" not in methods :]
         yield _Function(cls.name, forward, backward, arguments, calls if unique else [])
 
@@ -141,7 +145,7 @@ def _check_count(report: Reporter, function: _Function, returns: list[ast.Return
     fix = None
     numbers = plain and all(type(a) is ast.Constant for args in plain for a in args[count:])
     if numbers and len(returns) == 1 and count < expected == most and last.value:
-        parts = [*map(report.source.segment, _elements(last.value)), *["None"] * (most - count)]
+        parts = [*map(report.segment, _elements(last.value)), *["None"] * (most - count)]
         if last.lineno == last.end_lineno:
             fix = report.replace("return `None` for each number", last.value, ", ".join(parts))
     report.add(

@@ -19,6 +19,7 @@ from gradsan.static.flow.values import (
     External,
     Function,
     Holder,
+    Imported,
     Instance,
     Lap,
     Mapping,
@@ -69,13 +70,13 @@ def truth(value: Value) -> bool | None:
 
 
 class Expressions(Objects):
-    def __init__(self) -> None:
+    def __init__(self, scope: Scope) -> None:
         super().__init__()
-        self.scope = Scope(0, {"__name__": Const("__main__")})
+        self.scope = scope
         self.function: Function | None = None
         self.yielded: list[Value] = []
         self.defined: list[Function] = []
-        self._unbound: dict[str, Tensor] = {}
+        self._unbound: dict[tuple[Scope, str], Tensor] = {}
 
     def assign(self, target: ast.expr, value: Value) -> None:
         raise NotImplementedError
@@ -142,23 +143,23 @@ class Expressions(Objects):
         return Const(node.value)
 
     def _name(self, node: ast.Name) -> Value:
-        found = look_up(self.scope, node.id)
+        found = look_up(self.scope, node.id) or self.global_name(self.scope.globals(), node.id)
         if found is not None:
+            if type(found) is Imported:
+                found = self.follow(found)
             if isinstance(found, Holder) and found.name is None:
                 found.name = node
             return found
         if node.id in _BUILTINS:
             return External(f"builtins.{node.id}")
-        scope = self.scope
-        while scope.parent:
-            scope = scope.parent
-        for star in literal(scope.slots.get("#stars")) or ():
-            if star.startswith("torch"):
-                return External(f"{star}.{node.id}")
-        if node.id not in self._unbound:
-            self._unbound[node.id] = self.unknown()
-            self._unbound[node.id].name = node
-        return self._unbound[node.id]
+        scope = self.scope.globals()
+        for star in scope.stars:
+            if star.name.startswith("torch"):
+                return External(f"{star.name}.{node.id}")
+        if (key := (scope, node.id)) not in self._unbound:
+            self._unbound[key] = self.unknown()
+            self._unbound[key].name = node
+        return self._unbound[key]
 
     def _attribute(self, node: ast.Attribute) -> Value:
         value = self.evaluate(node.value)

@@ -175,6 +175,14 @@ class Facts:
     lost: list[Node] = field(default_factory=list)  # Handed to code that we cannot see.
     unseen: set[str] = field(default_factory=set)  # Attributes used by callbacks and generators.
 
+    def prepend(self, earlier: Facts) -> None:
+        for name, own in vars(self).items():
+            if isinstance(own, list):
+                own[:0] = getattr(earlier, name)
+            elif isinstance(own, set):
+                own |= getattr(earlier, name)
+        self.seeds += earlier.seeds
+
     @cached_property
     def handed_over(self) -> set[Node]:
         """The nodes that a backward in unseen code may run."""

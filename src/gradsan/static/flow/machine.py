@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gradsan.source.files import Placed
 from gradsan.static.flow.facts import Clear, Facts
@@ -15,7 +16,9 @@ from gradsan.static.flow.values import (
     Context,
     Definition,
     Function,
+    Globals,
     Holder,
+    Imported,
     Instance,
     Kind,
     Mapping,
@@ -41,6 +44,11 @@ class OutOfFuel(Exception):
     """The walk has taken all the steps that it may."""
 
 
+def fresh_world() -> Holder:
+    """Torch's global state when a program starts."""
+    return Holder(0, {"mode": Mode(), "dtype": "float32", "device": "cpu", "create_graph": False})
+
+
 class Machine:
     """What the models of Python and torch need. The interpreter adds the language itself."""
 
@@ -51,11 +59,10 @@ class Machine:
         self.statement: ast.stmt = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         self.at: Placed = self.statement
         self.context = Context()
-        defaults = {"mode": Mode(), "dtype": "float32", "device": "cpu", "create_graph": False}
-        self.world = Holder(0, defaults)
+        self.world = fresh_world()
         self.branches = 0
-        self._trail: list[tuple[Holder, Any, Any]] = []
-        self._lost_code: set[Definition] = set()
+        self.trail: list[tuple[Holder, Any, Any]] = []
+        self.lost_code: dict[Definition, Function] = {}
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
         raise NotImplementedError
@@ -67,6 +74,18 @@ class Machine:
         raise NotImplementedError
 
     def set_attribute(self, value: Value, name: str, new: Value) -> None:
+        raise NotImplementedError
+
+    def follow(self, value: Imported) -> Value:
+        raise NotImplementedError
+
+    def set_member(self, module: Imported, name: str, value: Value) -> None:
+        raise NotImplementedError
+
+    def global_name(self, scope: Globals, name: str) -> Value | None:
+        raise NotImplementedError
+
+    def load(self, scope: Globals, name: str) -> None:
         raise NotImplementedError
 
     def spend(self, steps: int) -> None:
@@ -115,7 +134,7 @@ class Machine:
 
     def set(self, holder: Holder, key: Any, value: Any) -> None:
         if self.branches:
-            self._trail.append((holder, key, holder.slots.get(key, ABSENT)))
+            self.trail.append((holder, key, holder.slots.get(key, ABSENT)))
         if value is ABSENT:
             holder.slots.pop(key, None)
         else:
@@ -124,20 +143,20 @@ class Machine:
     def begin_arm(self) -> tuple[int, int]:
         self.branches += 1
         self.time += 1
-        return len(self._trail), self.time
+        return len(self.trail), self.time
 
     def undo_arm(self, mark: tuple[int, int]) -> Changes:
         """Take back what the arm changed in values that are older than it, and return that."""
         length, began = mark
         changes: Changes = {}
-        for holder, key, old in reversed(self._trail[length:]):
+        for holder, key, old in reversed(self.trail[length:]):
             if holder.born < began:
                 changes.setdefault((holder, key), holder.slots.get(key, ABSENT))
                 if old is ABSENT:
                     holder.slots.pop(key, None)
                 else:
                     holder.slots[key] = old
-        del self._trail[length:]
+        del self.trail[length:]
         self.branches -= 1
         return changes
 
@@ -274,18 +293,32 @@ class Machine:
 
     def lose_code(self, function: Function) -> list[Value]:
         """Note that `function` may run at any time, and return the outer values that it names."""
-        if function.node in self._lost_code:
+        if function.node in self.lost_code:
             return []
-        self._lost_code.add(function.node)
-        names, count = set(), 0
-        for count, node in enumerate(ast.walk(function.node)):  # noqa: B007
-            if isinstance(node, ast.Name):
-                names.add(node.id)
-            elif isinstance(node, ast.Attribute):
-                self.facts.unseen.add(node.attr)
-        self.spend(count // 16)
-        found = (look_up(function.scope, name) for name in sorted(names))
+        self.lost_code[function.node] = function
+        names, attributes, size = _words_in(function.node)
+        self.facts.unseen |= attributes
+        self.spend(size // 16)
+        scope = function.scope.globals()
+        for name in names if scope.outline else ():
+            statements = scope.outline.statements_for(name) if scope.outline else ()
+            if statements and isinstance(statements[-1], ast.FunctionDef):
+                self.load(scope, name)
+        found = (look_up(function.scope, name) for name in names)
         return [value for value in found if value is not None and not isinstance(value, Class)]
+
+
+_WORDS: WeakKeyDictionary[Definition, tuple[list[str], set[str], int]] = WeakKeyDictionary()
+
+
+def _words_in(definition: Definition) -> tuple[list[str], set[str], int]:
+    """Its names, its attributes and its size. Many files' walks may ask about one function."""
+    if definition not in _WORDS:
+        nodes = list(ast.walk(definition))
+        names = sorted({node.id for node in nodes if isinstance(node, ast.Name)})
+        attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        _WORDS[definition] = names, attributes, len(nodes)
+    return _WORDS[definition]
 
 
 def look_up(scope: Scope | None, name: str) -> Value | None:

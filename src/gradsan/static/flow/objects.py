@@ -10,6 +10,7 @@ from gradsan.static.flow.values import (
     Const,
     External,
     Function,
+    Imported,
     Instance,
     Mapping,
     Method,
@@ -33,6 +34,8 @@ class Objects(Machine):
 
     def attribute(self, value: Value, name: str) -> Value:
         if isinstance(value, External):
+            if isinstance(value, Imported):
+                return self.follow(Imported(f"{value.name}.{name}", value.module, name))
             return External(f"{value.name}.{name}")
         if isinstance(value, Tensor):
             return tensors.attribute(self, value, name)
@@ -82,6 +85,8 @@ class Objects(Machine):
     def set_attribute(self, value: Value, name: str, new: Value) -> None:
         if isinstance(value, Tensor):
             tensors.set_attribute(self, value, name, new)
+        elif isinstance(value, Imported):
+            self.set_member(value, name, new)
         elif not isinstance(value, Instance):
             self.escape([new])
             if isinstance(value, Class):

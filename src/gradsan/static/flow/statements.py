@@ -6,7 +6,8 @@ from enum import IntEnum
 from typing import Any
 
 from gradsan.static.flow import autograd, containers, library
-from gradsan.static.flow.expressions import OPERATORS, Expressions, truth
+from gradsan.static.flow.expressions import OPERATORS, truth
+from gradsan.static.flow.imports import Imports, Program
 from gradsan.static.flow.machine import ABSENT, Changes
 from gradsan.static.flow.values import (
     NONE,
@@ -19,6 +20,7 @@ from gradsan.static.flow.values import (
     External,
     Function,
     Holder,
+    Imported,
     Instance,
     Mapping,
     Mode,
@@ -27,7 +29,6 @@ from gradsan.static.flow.values import (
     Stream,
     Tensor,
     Value,
-    literal,
     tensors_in,
 )
 
@@ -48,9 +49,10 @@ class Exit(IntEnum):
     RAISE = 4
 
 
-class Interpreter(Expressions):
-    def __init__(self) -> None:
-        super().__init__()
+class Interpreter(Imports):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.reserve = 0  # With no more fuel than this, calls into other files are not followed.
         self.deepest = DEEPEST_CALL
         self.executed: set[Definition] = set()
         self.returned: list[Value] = []
@@ -76,7 +78,8 @@ class Interpreter(Expressions):
             name == "__call__" or (name, receiver.kind) == ("forward", "module")
         )
         active = 0 if is_model else sum(m.context.definition is node for m in caller.stack())
-        if function.opaque or caller.context.depth >= self.deepest or active > 3:
+        too_far = self.fuel < self.reserve and function.scope.globals() is not self.program.main
+        if function.opaque or too_far or caller.context.depth >= self.deepest or active > 3:
             return self.blur(function, *arguments.values())
         self.executed.add(node)
         scope = Scope(caller.time, self._parameters(function, arguments), parent=function.scope)
@@ -159,7 +162,9 @@ class Interpreter(Expressions):
         outer, first = self.scope, len(self.defined)
         self.scope = Scope(self.now().time, {}, parent=outer)
         self.execute(node.body)
-        cls = Class(node, lineage[:32], self.scope.slots)
+        members = self.scope.slots
+        members |= {k: self.follow(v) for k, v in members.items() if isinstance(v, Imported)}
+        cls = Class(node, lineage[:32], members)
         for function in self.defined[first:]:
             if function.scope is self.scope:
                 function.owner, function.scope = cls, outer
@@ -175,17 +180,13 @@ class Interpreter(Expressions):
         return Exit.RETURN
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        home = "" if isinstance(node, ast.Import) else f"{'.' * node.level}{node.module or ''}."
-        for alias in node.names:
-            if alias.name == "*":
-                stars = literal(self.scope.slots.get("#stars")) or ()
-                self._bind_name("#stars", Const((*stars, home[:-1])))
-            else:
-                name = alias.name if alias.asname or home else alias.name.partition(".")[0]
-                self._bind_name(alias.asname or name, External(home + name))
+        for name, value in self.imported(node):
+            self._bind_name(name, value)
 
     def _declare(self, node: ast.Global | ast.Nonlocal) -> None:
         self.scope.outer |= frozenset(node.names)
+        for name in node.names:
+            self.load(self.scope.globals(), name)
 
     # Assignment.
 

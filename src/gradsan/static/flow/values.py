@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from gradsan.source.files import Placed
+from gradsan.source.files import Placed, Source
+from gradsan.source.modules import Module
+from gradsan.source.outline import Outline
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -124,6 +126,14 @@ class External(Value):
     name: str
 
 
+@dataclass(slots=True)
+class Imported(External):
+    """A module of the project, or a name in one that has not been followed yet."""
+
+    module: Module
+    member: str = ""
+
+
 @dataclass(eq=False, slots=True)
 class Holder(Value):
     """A value that can change. All that can change is in `slots`, so a branch can be undone."""
@@ -138,6 +148,27 @@ class Holder(Value):
 class Scope(Holder):
     parent: Scope | None = None
     outer: frozenset[str] = frozenset()  # Names declared global or nonlocal.
+
+    def globals(self) -> Globals:
+        scope = self
+        while scope.parent:
+            scope = scope.parent
+        assert isinstance(scope, Globals)
+        return scope
+
+    def forget_data(self) -> None:
+        for name in [name for name, value in self.slots.items() if not is_code(value)]:
+            del self.slots[name]
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Globals(Scope):
+    """A file's own scope. An imported file has an outline, by which names are made on demand."""
+
+    source: Source
+    outline: Outline | None = None
+    done: set[ast.stmt] = field(default_factory=set)
+    stars: list[External] = field(default_factory=list)  # The modules of its star imports.
 
 
 Kind = Literal["tensor", "array", "number", "unknown"]
@@ -277,6 +308,10 @@ class Arguments:
 
 
 NONE = Const(None)
+
+
+def is_code(value: Value) -> bool:
+    return isinstance(value, External | Function | Class)
 
 
 def literal(value: Value | None) -> Any:

@@ -1,12 +1,14 @@
 """Where to start walking: the program itself, then the code that it was not seen to call."""
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
-from gradsan.source.files import Source
+from gradsan.source.outline import is_main_guard
 from gradsan.static.flow import autograd
 from gradsan.static.flow.facts import Facts
+from gradsan.static.flow.imports import PROGRAM_START, Program
 from gradsan.static.flow.machine import OutOfFuel
 from gradsan.static.flow.statements import Interpreter
 from gradsan.static.flow.values import (
@@ -28,6 +30,10 @@ PROGRAM_STEPS = 30_000
 STEPS_PER_LINE = 20
 FRAGMENT_STEPS = 2_000
 _FRAGMENT_DEPTH = 4
+_MOST_MAINS = 4
+# Other files' functions are followed during this many further steps, at the start of a walk.
+IMPORTED_STEPS = 60_000
+IMPORTED_FRAGMENT_STEPS = 1_000
 
 # Code with none of these words, walked by itself, could yield no finding.
 _TRAINS = re.compile(r"(?:\.|manual_)backward\(|autograd\.grad\(")
@@ -36,19 +42,20 @@ _OF_INTEREST = re.compile(
     + r"|requires_grad(?:_\(| ?= ?True)|\bVariable\b|volatile|\.data(?:\.\w+_\(| [-+]=)"
 )
 _WRITES = re.compile(r"[a-z]_\(|[-+*/]= |\] = |inplace")
-_WORTH_A_WALK = ("Module", "numpy", "optim", "def backward(")
+_WORTH_A_WALK = ("Module", "numpy", "optim", "def backward(", "def forward(")
 _WORDS = ("backward", "autograd", "requires_grad", "Variable", "volatile", ".data")
 
 
 class Walks:
     """Iterates over the facts of each walk through one file."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, program: Program) -> None:
+        self.program, self.source = program, program.main.source
         self.cut_short = False  # The program itself was too long to follow to its end.
-        self._lines = [line for cell in source.cells.values() for line in cell]
+        self._lines = [line for cell in self.source.cells.values() for line in cell]
         self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
-        self._time = 1
+        self._time = PROGRAM_START
+        self._lost: list[Function] = []
         self._functions: list[Function] = []
         self._executed: set[Definition] = set()
         self._forgotten: set[Scope] = set()
@@ -56,18 +63,23 @@ class Walks:
     def __iter__(self) -> Iterator[Facts]:
         body = self.source.tree.body
         text = "".join(self._lines)
-        if "torch" not in text and "backward" not in text:
+        script = self.source.is_notebook or any(map(_acts, body))
+        if not (script or "torch" in text or "backward" in text or "def forward(" in text):
             return
         marked = [
             number
             for number, line in enumerate(self._lines if any(w in text for w in _WORDS) else (), 1)
             if _OF_INTEREST.search(line)
         ]
-        if not marked and not any(word in text for word in _WORTH_A_WALK):
+        if not (marked or script) and not any(word in text for word in _WORTH_A_WALK):
             return
-        facts = self._walk(lambda m: m.execute(body), self._fuel)
-        self.cut_short = facts.cut_short and bool(marked)
+        facts = self._walk(lambda m: m.execute(body), self._fuel, IMPORTED_STEPS)
+        self.cut_short = facts.cut_short and bool(marked or facts.backwards)
         yield facts
+        self.program.forget_data()
+        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
+        yield from self._handed_to_launchers() if script else ()
+        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
         self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
         for function in self._functions:
             node = function.node
@@ -81,6 +93,17 @@ class Walks:
             elif method == "__init__" or start < end:
                 yield self._fragment(function, trains or method == "__init__")
 
+    def _handed_to_launchers(self) -> Iterator[Facts]:
+        """A script's `main` is often called out of sight, by a decorator or by `spawn`."""
+        for function in self._lost[:_MOST_MAINS]:
+            if function.node not in self._executed:
+                executed, known = set(self._executed), len(self._functions)
+                facts = self._fragment(function, True, is_main=True)
+                if facts.backwards:  # Only then is it sure that autograd was on.
+                    yield facts
+                else:
+                    self._executed, self._functions[known:] = executed, []
+
     def _may_write(self, forward: Function) -> bool:
         own = "".join(self._lines[forward.node.lineno : forward.node.end_lineno])
         whole = forward.owner.node if forward.owner else forward.node
@@ -88,27 +111,37 @@ class Walks:
             "inplace" in line for line in self._lines[whole.lineno : forward.node.lineno]
         )
 
-    def _walk(self, action: Callable[[Interpreter], object], fuel: int) -> Facts:
-        m = Interpreter()
+    def _walk(self, action: Callable[[Interpreter], object], fuel: int, imported: int) -> Facts:
+        m = Interpreter(self.program)
         m.time = self._time  # Values of earlier walks stay older than those of this one.
-        m.fuel = fuel = min(fuel, self._fuel)
+        m.reserve = min(fuel, self._fuel)
+        m.fuel = fuel = m.reserve + (imported if m.reserve > 0 else 0)
         try:
             action(m)
             m.facts.whole = True
         except OutOfFuel:
             m.facts.cut_short = True
+        m.facts.prepend(m.early)
         self._fuel -= fuel - m.fuel
         self._time = m.time
         self._executed |= m.executed
-        self._functions += m.defined
+        main = self.program.main
+        self._functions += [f for f in m.defined if f.scope.globals() is main]
+        self._lost += [f for f in m.lost_code.values() if f.scope is main and not f.owner]
         return m.facts
 
-    def _fragment(self, function: Function, records: bool, assume_backward: bool = False) -> Facts:
+    def _fragment(
+        self,
+        function: Function,
+        records: bool,
+        assume_backward: bool = False,
+        is_main: bool = False,
+    ) -> Facts:
         """Walk one function with unknown arguments."""
         self._executed.add(function.node)
 
         def action(m: Interpreter) -> None:
-            m.deepest = _FRAGMENT_DEPTH
+            m.deepest = m.deepest if is_main else _FRAGMENT_DEPTH
             given: list[Value] = []
             self._forget_data(function.scope)
             if function.owner and function.kind in ("", "property"):
@@ -125,7 +158,10 @@ class Walks:
                 m.facts.assumed = m.facts.backwards.pop()
             m.escape([result])
 
-        facts = self._walk(action, FRAGMENT_STEPS)
+        if is_main:
+            facts = self._walk(action, self._fuel, IMPORTED_STEPS)
+        else:
+            facts = self._walk(action, FRAGMENT_STEPS, IMPORTED_FRAGMENT_STEPS)
         facts.whole = False
         return facts
 
@@ -133,10 +169,15 @@ class Walks:
         """Outer variables may hold anything by the time that a function is called."""
         while scope is not None and scope not in self._forgotten:
             self._forgotten.add(scope)
-            for name, value in list(scope.slots.items()):
-                if not isinstance(value, External | Function | Class) and name != "#stars":
-                    del scope.slots[name]
+            scope.forget_data()
             scope = scope.parent
+
+
+def _acts(statement: ast.stmt) -> bool:
+    """Whether a file with this at its top level is a program, and not just definitions."""
+    if isinstance(statement, ast.Expr):
+        return isinstance(statement.value, ast.Call)
+    return isinstance(statement, ast.For | ast.While | ast.With) or is_main_guard(statement)
 
 
 def _is_module(cls: Class | None) -> bool:

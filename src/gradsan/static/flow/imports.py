@@ -1,0 +1,199 @@
+"""Following imports within the project.
+
+A name is followed when it is first used, and then only the statements that make it are run. They
+run on a clock of their own, which is behind the program's, so that what they make is as old as if
+the import had made it.
+"""
+
+import ast
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gradsan.errors import GradsanError
+from gradsan.source.files import Source
+from gradsan.source.modules import Module
+from gradsan.source.project import File, Project
+from gradsan.static.flow.expressions import Expressions
+from gradsan.static.flow.facts import Facts
+from gradsan.static.flow.machine import fresh_world
+from gradsan.static.flow.values import (
+    Const,
+    Context,
+    External,
+    Globals,
+    Imported,
+    Mapping,
+    Scope,
+    Sequence,
+    Value,
+    is_code,
+)
+
+PROGRAM_START = 1 << 29  # The times before this are the imports'.
+
+
+class Program:
+    """One file, and the modules that its walks have imported so far."""
+
+    def __init__(self, project: Project, entry: File) -> None:
+        self.project = project
+        self.main = Globals(0, {"__name__": Const("__main__")}, source=entry.source)
+        self.sources = [entry.source]
+        self.needs = {entry.real_path}
+        self.unread: list[str] = []  # Why an imported file could not be followed.
+        self.knows_data = True  # False once the order in which code runs is unknown.
+        self.time = 1
+        self._scopes: dict[str, Globals | None] = {entry.real_path: self.main}
+        self._by_module: dict[str, Globals | None] = {"": None}
+        self._roots: dict[str, tuple[str, tuple[str, ...]]] = {}
+
+    def find(self, importer: Source, dotted: str, level: int) -> Module | None:
+        finder = self.project.finder
+        if level:
+            return finder.relative(dotted, level, importer)
+        if importer.path not in self._roots:
+            roots = (*finder.search_path(self.main.source), *finder.search_path(importer))
+            self._roots[importer.path] = os.path.abspath(importer.path), (*dict.fromkeys(roots),)
+        return finder.absolute(dotted, *self._roots[importer.path])
+
+    def scope_of(self, module: Module) -> Globals | None:
+        if module.file not in self._by_module:
+            self._by_module[module.file] = self._open(module.file)
+        return self._by_module[module.file]
+
+    def forget_data(self) -> None:
+        self.knows_data = False
+        for scope in self._scopes.values():
+            if scope:
+                scope.forget_data()
+
+    def _open(self, path: str) -> Globals | None:
+        try:
+            file = self.project.file(
+                path if os.path.isabs(self.main.source.path) else os.path.relpath(path)
+            )
+        except GradsanError as error:
+            self.needs.add(os.path.realpath(path))
+            self.unread.append(str(error))
+            return None
+        self.needs.add(file.real_path)
+        if file.real_path not in self._scopes:
+            scope = None
+            if isinstance(outline := file.outline, str):
+                self.unread.append(outline)
+            else:
+                scope = Globals(0, {"__name__": Const(path)}, source=file.source, outline=outline)
+                scope.stars = [self.home(scope, node) for node in outline.stars]
+                self.sources.append(file.source)
+            self._scopes[file.real_path] = scope
+        return self._scopes[file.real_path]
+
+    def home(self, scope: Globals, node: ast.ImportFrom) -> External:
+        """The module that the statement imports from."""
+        name = f"{'.' * node.level}{node.module or ''}"
+        module = self.find(scope.source, node.module or "", node.level)
+        return Imported(name, module) if module else External(name)
+
+
+class Imports(Expressions):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program.main)
+        self.program = program
+        self.early = Facts()  # What the imports did.
+        self._following: set[tuple[Module, str]] = set()
+
+    def execute(self, block: list[ast.stmt]) -> int:
+        raise NotImplementedError
+
+    def imported(self, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Value]]:
+        """The names that the statement binds."""
+        scope = self.scope.globals()
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                name = alias.name if alias.asname else alias.name.partition(".")[0]
+                module = self.program.find(scope.source, name, 0)
+                yield alias.asname or name, Imported(name, module) if module else External(name)
+            return
+        home = self.program.home(scope, node)
+        for alias in node.names:
+            name = f"{home.name}.{alias.name}"
+            if alias.name == "*":
+                scope.stars += [home] * (home not in scope.stars)
+            elif isinstance(home, Imported):
+                yield alias.asname or alias.name, Imported(name, home.module, alias.name)
+            else:
+                yield alias.asname or alias.name, External(name)
+
+    def follow(self, value: Imported) -> Value:
+        """What an imported name stands for. A module stands for itself."""
+        if not value.member:
+            return value
+        found = self._member(value.module, value.member)
+        # A folder of logs may have the name of a library.
+        return found or (self.unknown() if value.module.file else External(value.name))
+
+    def set_member(self, module: Imported, name: str, value: Value) -> None:
+        if scope := self.program.scope_of(module.module):
+            self.load(scope, name)
+            self.set(scope, name, value)
+        else:
+            self.escape([value])
+
+    def global_name(self, scope: Globals, name: str) -> Value | None:
+        self.load(scope, name)
+        found: Value | None = scope.slots.get(name)
+        if found is None and not (scope.outline and scope.outline.statements_for(name)):
+            stars = (star.module for star in scope.stars[::-1] if isinstance(star, Imported))
+            return next(filter(None, (self._member(m, name, starred=True) for m in stars)), None)
+        return self.follow(found) if isinstance(found, Imported) else found
+
+    def _member(self, module: Module, name: str, starred: bool = False) -> Value | None:
+        found, scope = None, self.program.scope_of(module)
+        public = scope.outline.public if scope and scope.outline else None
+        if starred and (name.startswith("_") if public is None else name not in public):
+            return None
+        if scope and (module, name) not in self._following:  # Or else imports go in a circle.
+            self._following.add((module, name))
+            found = self.global_name(scope, name)
+            self._following.discard((module, name))
+        if found is None and (public or not starred):
+            part = self.program.project.finder.within(module, name)
+            return Imported(name, part) if part else None
+        return found
+
+    def load(self, scope: Globals, name: str) -> None:
+        """Run the statements that make `name`, unless they have run."""
+        statements = scope.outline.statements_for(name) if scope.outline else None
+        if not statements or statements[0] in scope.done:
+            return
+        scope.done.add(statements[0])
+        known = set(scope.slots)
+        with self._at_import(scope):
+            self.execute(statements)
+        for key in scope.slots.keys() - known:
+            value = scope.slots[key]
+            if not (self.program.knows_data or is_code(value)):
+                del scope.slots[key]
+            # Decorators and other modules fill a registry, and we run neither.
+            items = value.others if isinstance(value, Mapping) and not value.slots else value
+            if isinstance(items, Sequence) and not items.items and items.kind != "tuple":
+                items.slots["exact"] = False
+
+    @contextmanager
+    def _at_import(self, scope: Scope) -> Iterator[None]:
+        """Outside whatever call, loop, condition or mode the walk is in."""
+        program, nested = self.program, self.facts is self.early
+        state = (self.scope, self.function, self.context, self.world, self.branches, self.facts)
+        place, time = (self.at, self.statement), self.time
+        self.scope, self.function, self.context = scope, None, Context()
+        self.world, self.branches, self.facts = fresh_world(), 0, self.early
+        self.time = time if nested else program.time
+        trail, self.trail = self.trail, []
+        try:
+            yield
+        finally:
+            program.time = self.time + 1
+            self.scope, self.function, self.context, self.world, self.branches, self.facts = state
+            self.at, self.statement = place
+            self.time, self.trail = program.time if nested else time, trail
