@@ -7,6 +7,7 @@ from dataclasses import asdict
 import proofreading
 import pytest
 from harness import CASES, FURTHER
+from judging import Case
 
 from gradsan import rules
 from gradsan.drivers.checking.analysis import check_source
@@ -27,7 +28,10 @@ def alarms(findings):
 
 
 @pytest.mark.parametrize("path", programs("fixed.py", "ok.py", roots=(CASES, FURTHER)))
-def test_a_correct_program_is_not_accused(path):
+def test_a_correct_program_is_not_accused(path, tmp_path_factory):
+    if path.name == "fixed.py" and path.with_name("fixed").exists():
+        Case(path.parent).lay_out(path.name, folder := tmp_path_factory.mktemp("fixed"))
+        path = folder / "train.py"
     report = check_source(read(path), Settings())
     assert alarms(report.findings) == []
     assert report.unobserved == ()

@@ -118,7 +118,7 @@ class Walks:
         m.fuel = fuel = m.reserve + (imported if m.reserve > 0 else 0)
         try:
             action(m)
-            m.facts.whole = True
+            m.facts.whole = not self.source.skipped
         except OutOfFuel:
             m.facts.cut_short = True
         m.facts.prepend(m.early)
