@@ -101,7 +101,7 @@ def _parse(table: object, path: Path, rules: Collection[str]) -> Settings:
     settings = Settings(path.parent, **fields)
     try:
         settings.excludes(path)
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise GradsanError(f"{where} exclude: {error}") from None
     return settings
 

@@ -1,12 +1,12 @@
 """Which files under a folder are the user's code."""
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
-
-from gradsan.errors import GradsanError
 
 SUFFIXES = (".py", ".ipynb")
 _NEVER = {".git", ".hg", ".ipynb_checkpoints", "__pycache__", "node_modules"}
@@ -22,7 +22,7 @@ def find_sources(path: str, complain: Callable[[str], None]) -> Iterator[str]:
         else:
             yield path
         return
-    pending = [(path, _rules_above(Path(os.path.abspath(path))))]
+    pending = [(path, _rules_above(Path(os.path.abspath(path)), complain))]
     while pending:
         folder, rules = pending.pop()
         try:
@@ -30,7 +30,7 @@ def find_sources(path: str, complain: Callable[[str], None]) -> Iterator[str]:
         except OSError as error:
             complain(f"cannot list {folder}: {error.strerror}")
             continue
-        rules += _rules_in(Path(os.path.abspath(folder)))
+        rules += _rules_in(Path(os.path.abspath(folder)), complain)
         below = []
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
@@ -46,23 +46,36 @@ def _is_foreign(folder: os.DirEntry[str]) -> bool:
     return folder.name in _NEVER or any(map(os.path.exists, marks))
 
 
-def _rules_in(folder: Path) -> Rules:
+def _rules_in(folder: Path, complain: Callable[[str], None]) -> Rules:
     file = folder / ".gitignore"
     if not os.path.isfile(file):
         return ()
     try:
-        lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
-        return ((folder, GitIgnoreSpec.from_lines(lines)),)
-    except (OSError, ValueError) as error:
-        raise GradsanError(f"cannot read {file}: {error}") from None
+        lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
+    except OSError as error:
+        complain(f"cannot read {file}: {error.strerror}")
+        return ()
+    # To pathspec, `data/**` names the folder too, and then no `!` line could bring a file back.
+    lines = [re.sub(r"/\*\*(/?) *$", r"/**/*\1", line) for line in lines]
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # From `re`, of `[[`.
+        return ((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
 
 
-def _rules_above(folder: Path) -> Rules:
+def _is_pattern(line: str) -> bool:
+    """To git, a line that makes no sense, such as `build\\`, matches nothing."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return bool(line.strip("!/"))
+
+
+def _rules_above(folder: Path, complain: Callable[[str], None]) -> Rules:
     """Those of the enclosing repository, unless they ignore the very folder that was asked for."""
     rules: Rules = ()
     for parent in (folder, *folder.parents):
         if parent != folder:
-            rules = _rules_in(parent) + rules
+            rules = _rules_in(parent, complain) + rules
         if os.path.exists(parent / ".git"):
             return () if _ignores(rules, str(folder), "/") else rules
     return ()
