@@ -16,6 +16,7 @@ from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit, Location, character_column
 from gradsan.findings.words import size
 from gradsan.source import compiling
+from gradsan.source.refusals import explained
 from gradsan.source.skipping import stand_in
 
 MOST_CODE = 5_000_000  # Bytes of a script, or characters in a notebook's code cells.
@@ -165,7 +166,9 @@ class Source:
                     return ast.parse(self.text)
                 return _parse_around_magics(self.cells[number])
         except SyntaxError as error:
-            raise GradsanError(f"cannot parse {where}:{error.lineno or 1}: {error.msg}") from None
+            line = error.lineno or 1
+            why = explained(error, "".join(self.cells[number][line - 1 : line]).rstrip("\r\n"))
+            raise GradsanError(f"cannot parse {where}:{line}: {why}") from None
         except ValueError as error:
             raise GradsanError(f"cannot parse {where}: {error}") from None
         except (RecursionError, MemoryError):
