@@ -1,4 +1,4 @@
-"""Writing a file so that a crash or a full disk cannot lose what was in it."""
+"""Naming a file, and writing it so that a crash or a full disk cannot lose what was in it."""
 
 import contextlib
 import errno
@@ -14,6 +14,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 _NO_NEW_FILES = (errno.EACCES, errno.EPERM, errno.EROFS)  # The file may be writable all the same.
+
+
+def from_here(path: str) -> str:
+    """A file as git and the services around it name it: from the current folder, with slashes
+    and past any links. One that lies outside that folder keeps the name that it was given."""
+    with contextlib.suppress(OSError):  # The current folder may have been removed.
+        for absolute in (Path(os.path.realpath(path)), Path(os.path.abspath(path))):
+            if absolute.is_relative_to(Path.cwd()):
+                return absolute.relative_to(Path.cwd()).as_posix()
+    return Path(path).as_posix()
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -88,10 +88,11 @@ def _print(lines: Iterator[str] | Sequence[str]) -> None:
 
 
 def _print_diff(patches: Sequence[Patch]) -> None:
-    diff = "".join(patch.diff for patch in patches)
     if sys.stdout.isatty():
+        diff = "".join(patch.diff for patch in patches)
         _print([line.rstrip("\r") for line in diff.split("\n")])
     else:  # Exact, so that it can be applied.
+        diff = "".join(patch.exact_diff for patch in patches)
         sys.stdout.buffer.write(diff.encode(errors="surrogateescape") + b"\n")
         sys.stdout.flush()
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import io
 import json
 import os
 import re
@@ -11,11 +12,13 @@ from itertools import accumulate
 from pathlib import Path
 
 from gradsan.errors import GradsanError
-from gradsan.files import rewrite
+from gradsan.files import from_here, rewrite
 from gradsan.findings.model import Edit
 from gradsan.source.files import Source, read, split_lines
 
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_QUOTED = re.compile(r'[\x00-\x1f\x7f"\\]|^ | $')  # In the name of a file in a diff.
 _JSON_PUNCTUATION = re.compile(r"[\s,:]*")
 
 
@@ -28,16 +31,29 @@ class Patch:
 
     @property
     def diff(self) -> str:
-        """A unified diff with the file's own line ends; for a notebook, one of each cell."""
-        parts = []
+        """A unified diff to read, with the file's line ends; for a notebook, one of each cell."""
+        path, parts = from_here(self.before.path), []
         for cell, old in self.before.cells.items():
-            name = Path(self.before.path).as_posix() + ("" if cell is None else f":cell {cell}")
+            name = _in_header(path) if cell is None else f"{path}:cell {cell}"
             for line in difflib.unified_diff(old, self.after.cells[cell], name, name):
-                parts.append(line)
-                if not line.endswith("\n"):
-                    is_last = cell is None and not line.endswith("\r")
-                    parts.append("\n\\ No newline at end of file\n" if is_last else "\n")
+                is_last = cell is None and not line.endswith("\r")
+                parts.append(_ended(line, _NO_NEWLINE if is_last else "\n"))
         return "".join(parts)
+
+    @property
+    def exact_diff(self) -> str:
+        """The diff for `patch -p0` and `git apply -p0`, which compare bytes and end lines at LF.
+
+        As UTF-8 with `surrogateescape`, it has a script's own bytes, whatever their encoding.
+        """
+        if self.before.is_notebook:
+            return self.diff
+        old, new = (
+            [line.decode(errors="surrogateescape") for line in io.BytesIO(source.data)]
+            for source in (self.before, self.after)
+        )
+        name = _in_header(from_here(self.before.path))
+        return "".join(_ended(x, _NO_NEWLINE) for x in difflib.unified_diff(old, new, name, name))
 
     def write(self) -> None:
         """Change the file, unless it is patched already. Refuse any other content."""
@@ -102,6 +118,17 @@ def overlap(first: Edit, second: Edit) -> bool:
         and (first.line, first.column) < (second.end_line, second.end_column)
         and (second.line, second.column) < (first.end_line, first.end_column)
     )
+
+
+def _in_header(path: str) -> str:
+    """A name ends at its first space unless a tab follows it. Odder ones are quoted as in C."""
+    if _QUOTED.search(path):
+        return '"' + _QUOTED.sub(lambda odd: f"\\{ord(odd[0]):03o}", path) + '"'
+    return path + "\t" * (" " in path)
+
+
+def _ended(line: str, end: str) -> str:
+    return line if line.endswith("\n") else line + end
 
 
 def _edited(lines: list[str], edits: list[Edit]) -> str:
