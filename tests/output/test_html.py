@@ -27,10 +27,10 @@ from gradsan.findings.model import (
     Report,
     Term,
 )
+from gradsan.findings.page import page as rule_page
 from gradsan.findings.report import load
 from gradsan.output.html import to_fragment, to_html
 from gradsan.output.html.spark import spark
-from gradsan.rules.pages import page as rule_page
 
 pytestmark = pytest.mark.slow
 

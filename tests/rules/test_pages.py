@@ -16,8 +16,9 @@ import pytest
 
 from gradsan.cli import main
 from gradsan.drivers.catalogue import NAMES as RULES
+from gradsan.findings.page import page
 from gradsan.rules import parts
-from gradsan.rules.pages import page, pages_for_error
+from gradsan.rules.pages import pages_for_error
 
 DOCS = harness.ROOT / "docs" / "rules.md"
 HEADINGS = ["What it is", "What PyTorch says", "Why it happens", "Wrong", "Right", "The fix"]

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from gradsan.findings import settings
+from gradsan.findings.page import Page, page
 from gradsan.rules import RULES
-from gradsan.rules.pages import Page, page, pages_for_error, raised
+from gradsan.rules.pages import pages_for_error, raised
 from gradsan.rules.symptoms import Symptom, symptom_in
 
 __all__ = [

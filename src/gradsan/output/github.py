@@ -1,10 +1,12 @@
 """Findings as GitHub Actions workflow commands, which appear as annotations."""
 
-from pathlib import Path
+import re
 
+from gradsan.files import from_here
 from gradsan.findings.model import Finding, Report
 from gradsan.output.terminal import plain
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
@@ -16,7 +18,7 @@ def _annotation(finding: Finding) -> str:
     cause = finding.cause
     properties: dict[str, object] = {
         "title": f"gradsan ({finding.rule})",
-        "file": Path(cause.path).as_posix(),
+        "file": from_here(cause.path),
     }
     if cause.cell is None:  # GitHub would count a notebook's lines in its JSON.
         properties |= {"line": cause.line, "endLine": cause.end_line or cause.line}
@@ -35,4 +37,5 @@ def _annotation(finding: Finding) -> str:
 
 
 def _escape(text: str) -> str:
-    return plain(text).replace("%", "%25")
+    """Only control characters are spelled out: a file's name may have a no-break space."""
+    return _CONTROL.sub(lambda found: plain(found[0]), text).replace("%", "%25")

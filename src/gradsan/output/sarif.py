@@ -3,23 +3,36 @@
 import json
 import os
 import re
+import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from gradsan import __version__
-from gradsan.findings.model import Edit, Finding, Fix, Location, Report
-from gradsan.findings.words import PARTIAL
+from gradsan.files import from_here
+from gradsan.findings.model import Edit, Finding, Fix, Location, Report, in_reading_order
+from gradsan.findings.page import page
+from gradsan.findings.words import PARTIAL, counted
+from gradsan.output.fingerprints import fingerprints
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
+# GitHub's limits.
+_MOST_RESULTS = 25_000
+_MOST_PLACES = 100
+_LONGEST_DESCRIPTION = 1024
 Json = dict[str, Any]
 
 
 def to_sarif(report: Report) -> str:
-    rules = sorted({finding.rule for finding in report.findings})
+    findings = report.findings
     gaps = report.unobserved if report.complete else (PARTIAL, *report.unobserved)
+    if (excess := len(findings) - _MOST_RESULTS) > 0:
+        findings = tuple(in_reading_order(findings)[:_MOST_RESULTS])
+        gaps += (f"{counted(excess, 'finding')} left out, the least severe",)
+    rules = sorted({finding.rule for finding in findings})
     invocation = {
         "executionSuccessful": report.complete,
         "toolExecutionNotifications": [{"level": "warning", "message": _message(x)} for x in gaps],
@@ -30,39 +43,69 @@ def to_sarif(report: Report) -> str:
         },
         "columnKind": "unicodeCodePoints",
         "invocations": [invocation],
-        "results": [_result(finding, rules) for finding in report.findings],
+        "results": [
+            _result(*pair, rules) for pair in zip(findings, fingerprints(findings), strict=True)
+        ],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
 def _rule(name: str) -> Json:
+    explain = f"Run `gradsan explain {name}` for an example."
+    try:
+        about = page(name)
+    except OSError:  # The report is from another version.
+        title = _message(name or "unnamed")
+        return {"id": name, "shortDescription": title, "fullDescription": title, "help": title}
+    what = _escaped(about.section("What it is"))
     return {
         "id": name,
-        "shortDescription": {"text": name.replace("-", " ").capitalize()},
-        "help": {"text": f"Run `gradsan explain {name}`."},
+        "shortDescription": _message(about.problem),
+        "fullDescription": {"text": textwrap.shorten(what, _LONGEST_DESCRIPTION)},
+        "help": {
+            **_message(f"{about.section('The fix')}\n\n{explain}"),
+            "markdown": _without_placeholders(about.text),
+        },
     }
 
 
+def _without_placeholders(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _escaped(text: str) -> str:
+    """In a SARIF message `{0}` is a placeholder, and `layers[0](x)` would be a link."""
+    return re.sub(r"[][\\]", r"\\\g<0>", _without_placeholders(text))
+
+
 def _message(text: str) -> Json:
-    """In a SARIF message, `[text](target)` is a link, and `layers[0](x)` must not become one."""
-    return {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)}
+    return {"text": _escaped(text)}
 
 
-def _result(finding: Finding, rules: list[str]) -> Json:
+def _link(number: int, place: Location, is_caller: bool) -> str:
+    """GitHub shows a related place only where the message links to it."""
+    link = f"[{_escaped(str(replace(place, path=from_here(place.path))))}]({number})"
+    label = f": {_escaped(place.label)}" if place.label else ""
+    return f"{'called from ' * is_caller}{link}{label}"
+
+
+def _result(finding: Finding, fingerprint: str, rules: list[str]) -> Json:
     cause = finding.cause
+    related = dict(enumerate([*finding.related, *finding.callers][: _MOST_PLACES - 1], 1))
     lines = [
-        finding.message if cause.cell is None else f"{cause}: {finding.message}",
-        *(f"help: {text}" for text in finding.help),
-        *(f"note: {text}" for text in finding.notes),
+        _escaped(finding.message if cause.cell is None else f"{cause}: {finding.message}"),
+        *(_link(n, place, n > len(finding.related)) for n, place in related.items()),
+        *(_escaped(f"help: {text}") for text in finding.help),
+        *(_escaped(f"note: {text}") for text in finding.notes),
     ]
-    related = [*finding.related, *finding.callers]
     result = {
         "ruleId": finding.rule,
         "ruleIndex": rules.index(finding.rule),
         "level": finding.severity,
-        "message": _message("\n".join(lines)),
+        "message": {"text": "\n".join(lines)},
         "locations": [_location(cause)],
-        "relatedLocations": [{"id": n, **_location(place)} for n, place in enumerate(related, 1)],
+        "relatedLocations": [{"id": n, **_location(place)} for n, place in related.items()],
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},  # GitHub reads no other.
     }
     fix = finding.fix
     if fix and fix.edits and all(edit.cell is None for edit in fix.edits):
@@ -72,27 +115,26 @@ def _result(finding: Finding, rules: list[str]) -> Json:
 
 def _artifact(path: str) -> Json:
     """Relative to the current folder where possible: services match it to their own checkout."""
-    absolute = Path(os.path.abspath(path))
-    if absolute.is_relative_to(Path.cwd()):
-        return {"uri": quote(os.fsencode(absolute.relative_to(Path.cwd()).as_posix()))}
-    return {"uri": absolute.as_uri()}
+    name = from_here(path)
+    if os.path.isabs(name) or name.startswith("../"):
+        return {"uri": Path(os.path.abspath(name)).as_uri()}
+    return {"uri": quote(os.fsencode(name))}
 
 
 def _region(place: Location | Edit) -> Json:
-    bounds = {
-        "startLine": max(place.line, 1),
-        "startColumn": place.column,
-        "endLine": place.end_line,
-        "endColumn": place.end_column,
-    }
-    return {key: value for key, value in bounds.items() if value}
+    """GitHub asks for all four bounds. A place with no end goes on to the end of its line."""
+    line, column = max(place.line, 1), place.column or 1
+    end = place.end_line, place.end_column
+    if isinstance(place, Location) and not all(end):
+        end = line, max(len(place.source) + 1, column)
+    return {"startLine": line, "startColumn": column, "endLine": end[0], "endColumn": end[1]}
 
 
 def _location(place: Location) -> Json:
     physical = {"artifactLocation": _artifact(place.path), "region": _region(place)}
     location: Json = {"physicalLocation": physical}
     if place.cell is not None:  # A region counts the lines of the file, which here is JSON.
-        physical["region"] = {"startLine": 1}
+        physical["region"] = _region(Location(place.path, 1))
         location["logicalLocations"] = [{"name": f"cell {place.cell}, line {place.line}"}]
         location["properties"] = {"cell": place.cell, "line": place.line}
     elif place.source and place.end_line in (None, place.line) and place.column:

@@ -1,42 +1,12 @@
-"""One Markdown page a rule, and finding a page by an error's text. Nothing here imports torch.
-
-A page is its rule's name, one sentence that states the problem, and sections under fixed headings.
-Each line of a `text` block is a message of PyTorch's, in which `<word>` stands for what varies.
-"""
+"""Finding a rule's page by an error's text. Nothing here imports torch."""
 
 import re
-from dataclasses import dataclass
-from functools import cache
-from importlib import resources
 
-from gradsan.rules import RULES, package_of
+from gradsan.findings.page import Page, page
+from gradsan.rules import RULES
 
 _ERROR_TYPE = re.compile(r"\A.*\w(?:Error|Warning):", re.DOTALL)
 _SHORTEST_FRAGMENT = 8  # Letters. Fewer would fit messages by chance.
-
-
-@dataclass(frozen=True)
-class Page:
-    rule: str
-    text: str
-
-    @property
-    def problem(self) -> str:
-        """The problem in one sentence, in which `backticks` enclose code."""
-        return " ".join(self.text.split("\n\n")[1].split())
-
-    @property
-    def messages(self) -> list[str]:
-        """What PyTorch says of this problem, the current wordings first."""
-        return [line for block in self.blocks("text") for line in block.splitlines()]
-
-    def blocks(self, language: str) -> list[str]:
-        return re.findall(rf"^```{language}\n(.*?)^```", self.text, re.DOTALL | re.MULTILINE)
-
-
-@cache
-def page(rule: str) -> Page:
-    return Page(rule, (resources.files(package_of(rule)) / "page.md").read_text(encoding="utf-8"))
 
 
 def pages_for_error(text: str) -> list[Page]:
