@@ -7,6 +7,8 @@ import shutil
 import harness
 import pytest
 
+from gradsan.rules import RULES, recipes
+
 README = harness.ROOT / "README.md"
 RUN = harness.ROOT / "docs" / "run.md"
 PAGES = [README, *sorted((harness.ROOT / "docs").glob("*.md"))]
@@ -36,12 +38,33 @@ def test_readme_shows_what_run_and_why_print(tmp_path):
         assert all(part in result.stdout + result.stderr for part in shown.split("...\n"))
 
 
-@pytest.mark.parametrize("command", commands(README) + commands(RUN))
+def wording(text):
+    """Without the numbers, which vary, and the spacing that depends on them."""
+    return " ".join(re.sub(r"\d[\d.e+-]*", "0", text).split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run.md", "fix.md", "reports.md"])
+def test_page_shows_what_its_command_prints(name, tmp_path):
+    shutil.copytree(harness.ROOT / "examples", tmp_path / "examples")
+    shutil.copy(tmp_path / "examples/reused_buffer/broken.py", tmp_path)
+    program = blocks(RUN.with_name("why.md"), "python")[0]
+    (tmp_path / "train.py").write_text(program.replace("10_000", "1_000"))
+    command, _, shown = blocks(RUN.with_name(name), "console")[0].partition("\n")
+    result = harness.gradsan(*command.split()[2:], cwd=tmp_path)
+    for part in re.split(r"(?m)^\.\.\.\n", shown):
+        assert wording(part) in wording(result.stdout + result.stderr)
+
+
+def test_every_rule_with_an_edit_is_listed():
+    edits = re.findall(r"^- \*\*(.*?)\*\*", RUN.with_name("fix.md").read_text("utf-8"), re.M)
+    assert set(re.findall(r"[a-z-]+", " ".join(edits))) == set(filter(recipes, RULES))
+
+
+@pytest.mark.parametrize("command", commands(README))
 def test_command_runs(command, tmp_path):
     shutil.copy(harness.CASES / "correct/manual-sgd/ok.py", tmp_path / "train.py")
-    words = shlex.split(command)[1:]
-    words = [harness.ROOT / word if word.startswith("examples/") else word for word in words]
-    result = harness.gradsan(*words, cwd=tmp_path)
+    result = harness.gradsan(*shlex.split(command)[1:], cwd=tmp_path)
     assert (result.returncode, bool(result.stdout + result.stderr)) == (0, True), result.stderr
 
 

@@ -1,6 +1,6 @@
 """The rule pages, their programs, and `gradsan explain`.
 
-`make docs` writes the table in docs/rules.md anew from the pages.
+`make docs` writes docs/rules.md anew from the pages, from its table on.
 """
 
 import contextlib
@@ -24,19 +24,33 @@ DOCS = harness.ROOT / "docs" / "rules.md"
 HEADINGS = ["What it is", "What PyTorch says", "Why it happens", "Wrong", "Right", "The fix"]
 ONLY_STATIC = sorted(set(RULES) - {rule.name for rule, _ in parts("runtime")})
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+MESSAGES = """
+## What PyTorch says
+
+Each rule's messages, current wordings first, with `<word>` for a part that varies. For the other
+rules PyTorch says nothing. The messages that need a GPU were not reproduced on one.
+[PyTorch's errors](errors.md) says which line `gradsan run` shows for each error.
+"""
 
 
 def table():
-    rows = ["| Rule | The problem | What PyTorch says |", "|---|---|---|"]
+    rows = ["| Rule | The problem | Found by |", "|---|---|---|"]
+    engines = {"`run`": parts("runtime"), "`check`": parts("static")}
     for rule in RULES:
-        messages = [f"`` {m} ``" if "`" in m else f"`{m}`" for m in page(rule).messages]
+        commands = [c for c, found in engines.items() if any(r.name == rule for r, _ in found)]
         link = f"[`{rule}`](../src/gradsan/rules/{rule.replace('-', '_')}/page.md)"
-        rows.append(f"| {link} | {page(rule).problem} | {'<br>'.join(messages) or 'Nothing'} |")
+        rows.append(f"| {link} | {page(rule).problem} | {', '.join(commands)} |")
     return "\n".join(rows) + "\n"
 
 
+def messages():
+    listed = {rule: "\n".join(page(rule).messages) for rule in RULES}
+    return "".join(f"\n### {r}\n\n```text\n{text}\n```\n" for r, text in listed.items() if text)
+
+
 def docs_with_table():
-    return DOCS.read_text(encoding="utf-8").partition("| Rule |")[0] + table()
+    by_hand = DOCS.read_text(encoding="utf-8").partition("| Rule |")[0]
+    return by_hand + table() + MESSAGES + messages()
 
 
 def programs(rule):
