@@ -2,7 +2,8 @@
 
 from gradsan.static.flow import containers, library, modules, optimizers, tensors
 from gradsan.static.flow.facts import ModuleEvent
-from gradsan.static.flow.machine import Machine
+from gradsan.static.flow.frameworks import entries
+from gradsan.static.flow.frameworks.loops import Looping
 from gradsan.static.flow.values import (
     NONE,
     Arguments,
@@ -28,7 +29,7 @@ _LAYER_FACTS = ("_features", "_channels", "_size", "_dim", "_layers", "_embeddin
 _INHERITED = {"zero_grad", "step", "parameters", "train", "eval", "forward", "state_dict"}
 
 
-class Objects(Machine):
+class Objects(Looping):
     def run_function(self, function: Function, arguments: Arguments) -> Value:
         raise NotImplementedError
 
@@ -69,6 +70,8 @@ class Objects(Machine):
         return Method(receiver or instance, function)
 
     def _missing_attribute(self, instance: Instance, name: str) -> Value:
+        if known := entries.attribute(self, instance, name):
+            return known
         if instance.kind == "optimizer" and name == "param_groups":
             return optimizers.parameter_groups(self, instance)
         if instance.kind and name in _INHERITED:
@@ -122,7 +125,9 @@ class Objects(Machine):
 
     def inherited(self, instance: Instance, name: str, arguments: Arguments) -> Value:
         """A method that the user's own classes do not define."""
-        result = None
+        result = entries.method(self, instance, name, arguments)
+        if result:
+            return result
         if name == "__init__":
             return self._initialise_base(instance, arguments)
         if instance.kind == "module":
@@ -151,7 +156,9 @@ class Objects(Machine):
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
         if isinstance(callee, External):
-            return library.call(self, callee.name, arguments)
+            ours = callee.name.startswith(entries.PACKAGES)
+            known = entries.call(self, callee.name, arguments) if ours else None
+            return known or library.call(self, callee.name, arguments)
         if isinstance(callee, Function):
             return self.run_function(callee, arguments)
         if isinstance(callee, Method):
@@ -187,16 +194,19 @@ class Objects(Machine):
 
     def allocate(self, cls: Class) -> Instance:
         instance = self.instance("")
-        instance.cls = cls
+        instance.cls, others = cls, []
         for base in cls.lineage:
             if isinstance(base, External):
                 name = base.name.rpartition(".")[2]
                 if base.name.startswith("torch.nn") and name in modules.LAYERS:
                     instance.kind, instance.layer = "module", instance.layer or name
                 elif name not in _PLAIN_BASES:
-                    instance.foreign = True
-        if instance.foreign and cls.find("forward"):
-            instance.kind = "module"
+                    others.append(base.name)
+        if others:
+            instance.foreign = True
+            if cls.find("forward"):
+                instance.kind = "module"
+            entries.adopt(instance, others)
         if instance.kind:
             instance.slots["training"] = Const(True)
         if instance.layer in modules.CONTAINERS:

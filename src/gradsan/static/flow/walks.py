@@ -4,10 +4,12 @@ import ast
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from gradsan.source.outline import is_main_guard
 from gradsan.static.flow import autograd
 from gradsan.static.flow.facts import Facts
+from gradsan.static.flow.frameworks import entries
 from gradsan.static.flow.imports import PROGRAM_START, Program
 from gradsan.static.flow.machine import OutOfFuel
 from gradsan.static.flow.statements import Interpreter
@@ -29,6 +31,7 @@ from gradsan.static.flow.values import (
 PROGRAM_STEPS = 30_000
 STEPS_PER_LINE = 20
 FRAGMENT_STEPS = 2_000
+DRIVEN_STEPS = 10_000  # For a class that a framework trains.
 _FRAGMENT_DEPTH = 4
 _MOST_MAINS = 4
 # Other files' functions are followed during this many further steps, at the start of a walk.
@@ -42,7 +45,8 @@ _OF_INTEREST = re.compile(
     + r"|requires_grad(?:_\(| ?= ?True)|\bVariable\b|volatile|\.data(?:\.\w+_\(| [-+]=)"
 )
 _WRITES = re.compile(r"[a-z]_\(|[-+*/]= |\] = |inplace")
-_WORTH_A_WALK = ("Module", "numpy", "optim", "def backward(", "def forward(")
+_STEPS = ("def training_step(", "def compute_loss(")
+_WORTH_A_WALK = ("Module", "numpy", "optim", "def backward(", "def forward(", *_STEPS)
 _WORDS = ("backward", "autograd", "requires_grad", "Variable", "volatile", ".data")
 
 
@@ -80,6 +84,7 @@ class Walks:
         self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
         yield from self._handed_to_launchers() if script else ()
         self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
+        yield from self._left_to_frameworks()
         self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
         for function in self._functions:
             node = function.node
@@ -103,6 +108,19 @@ class Walks:
                     yield facts
                 else:
                     self._executed, self._functions[known:] = executed, []
+
+    def _left_to_frameworks(self) -> Iterator[Facts]:
+        """Few files that define a framework's step also start its loop."""
+        classes = {f.owner: f.scope for f in self._functions if f.owner}
+        for cls in entries.awaiting(classes, self._executed):
+            executed, known = set(self._executed), len(self._functions)
+            self._forget_data(classes[cls])
+            action = partial(entries.drive, cls=cls, neighbours=classes)
+            facts = self._walk(action, DRIVEN_STEPS, DRIVEN_STEPS)
+            facts.whole = False
+            # Its methods are still walked by themselves: others may call them in other ways.
+            self._executed, self._functions[known:] = executed, []
+            yield facts
 
     def _may_write(self, forward: Function) -> bool:
         own = "".join(self._lines[forward.node.lineno : forward.node.end_lineno])
