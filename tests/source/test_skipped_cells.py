@@ -108,3 +108,12 @@ def test_an_edit_may_not_break_another_cell():
     assert change.after.data == notebook("x = = 1", "y = 3").data
     with pytest.raises(GradsanError, match=r"cannot edit a\.ipynb: cannot parse a\.ipynb:cell 2:1"):
         patch(source, [Edit("a.ipynb", 1, 5, 1, 6, "(", 2)])
+
+
+def test_an_indented_cell_is_read_as_ipython_reads_it():
+    loop = "\n  for _ in range(9):\n      loss = net(x).sum()\n      kept.append(loss)\nprint(kept)"
+    source = notebook(" !pip install torch", SETUP + "kept = []", loop)
+    assert source.skipped == ()
+    (fix,) = (f.fix for f in check_source(source, Settings()).findings if f.rule == "graph-leak")
+    assert patch(source, fix.edits).after.cells[3][3] == "      kept.append(loss.detach())\n"
+    assert source.segment(source.tree.body[-1]) == "print(kept)"

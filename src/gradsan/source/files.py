@@ -63,7 +63,7 @@ class Source:
         try:
             return self.data.decode(self.encoding)
         except (SyntaxError, ValueError, LookupError) as error:
-            raise GradsanError(f"cannot decode {self.path}: {error}") from None
+            raise GradsanError(f"cannot decode {self.path}: {error}; save it as UTF-8") from None
 
     @cached_property
     def cells(self) -> dict[int | None, list[str]]:
@@ -164,7 +164,7 @@ class Source:
             with compiling.quietly():
                 if number is None:
                     return ast.parse(self.text)
-                return _parse_around_magics(self.cells[number])
+                return _parse_as_ipython(self.cells[number])
         except SyntaxError as error:
             line = error.lineno or 1
             why = explained(error, "".join(self.cells[number][line - 1 : line]).rstrip("\r\n"))
@@ -197,6 +197,19 @@ def _code_cells(notebook: dict) -> dict[int, str]:  # type: ignore[type-arg]
         for number, cell in enumerate(notebook["cells"], 1)
         if cell["cell_type"] == "code" and language.lower().startswith("python")
     }
+
+
+def _parse_as_ipython(cell: list[str]) -> ast.Module:
+    """It takes the indentation of a cell's first line off every line that has it."""
+    first = next((line for line in cell if line.strip()[:1] not in ("", "#")), "")
+    indent = first[: len(first) - len(first.lstrip(" \t"))]
+    tree = _parse_around_magics([line.removeprefix(indent) for line in cell])
+    for node in ast.walk(tree) if indent else ():
+        place = vars(node)
+        for line, column in (("lineno", "col_offset"), ("end_lineno", "end_col_offset")):
+            if column in place and cell[place[line] - 1].startswith(indent):
+                place[column] += len(indent)
+    return tree
 
 
 def _parse_around_magics(cell: list[str]) -> ast.Module:
