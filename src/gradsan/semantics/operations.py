@@ -8,44 +8,67 @@ import re
 from functools import lru_cache
 
 _TABLE = """
-saves-result: logsumexp tan
+saves-result: exp2 tan
+saves-result and-input: logsumexp
 saves-result exponential: expm1
 saves-result exponential tame elementwise: exp
 saves-result tame elementwise saturate: relu sigmoid tanh
 saves-result pole-at-0: reciprocal rsqrt
 saves-result pole-at-0 elementwise: sqrt
 saves-result elementwise: log_softmax softmax
-saves-input: acosh asinh atan cumprod elu erf log1p logsigmoid mish norm prod selu softplus std var
+saves-input: acosh asinh atan digamma erf erfc erfinv hardswish lgamma log1p logit logsigmoid mish
+    softplus var
+saves-input and-result: cumprod norm prod std
+saves-input in-place-result: celu elu selu
 saves-input exponential: cosh sinh
-saves-input saturate: clamp_max clamp_min hardtanh relu6
+saves-input saturate: clamp_max clamp_min hardshrink hardsigmoid hardtanh relu6 softshrink threshold
 saves-input elementwise saturate: clamp
-saves-input loss: huber_loss smooth_l1_loss
-saves-input loss tame: mse_loss
-saves-input tame: gelu leaky_relu silu
+saves-input and-second loss: huber_loss smooth_l1_loss
+saves-input and-second loss tame: mse_loss
+saves-input tame: gelu silu
+saves-input in-place-result tame: leaky_relu
 saves-input pole-at-0: log10 log2
 saves-input pole-at-0 elementwise: log
 saves-input pole-at-1: acos asin atanh
 saves-input elementwise: abs cos pow sin square
 product scale tame elementwise: mul
-product tame: bmm conv1d conv2d conv3d dot linear matmul mm mv outer
-saves-other: adaptive_max_pool2d amax amin atan2 avg_pool1d avg_pool2d cdist cholesky cholesky_solve
-    conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity cross det eigvalsh einsum
-    glu grid_sample group_norm gumbel_softmax index_add instance_norm inv inverse logaddexp logdet
-    matrix_exp matrix_norm max_pool1d max_pool2d max_pool3d maximum minimum normalize
-    pairwise_distance prelu rnn scaled_dot_product_attention scatter scatter_add solve vector_norm
+product tame: bmm dot linear matmul mm mv outer
+product and-input tame: conv1d conv2d conv3d
+saves-other: adaptive_max_pool3d avg_pool3d bilinear cholesky_solve cosine_similarity cross det dist
+    eigvalsh einsum embedding_bag gumbel_softmax hypot inner kron local_response_norm logaddexp
+    logdet matrix_exp matrix_norm nanmean pairwise_distance pdist pinv quantile rms_norm rnn
+    scaled_dot_product_attention scatter_reduce softsign solve svdvals take take_along_dim
+    tanhshrink tensordot
+saves-other and-result: cholesky inv inverse softmin
+saves-other and-input: adaptive_max_pool1d adaptive_max_pool2d avg_pool1d avg_pool2d glu max_pool1d
+    max_pool2d max_pool3d normalize prelu
+saves-other and-input packing: group_norm instance_norm
+saves-other and-input and-result: amax amin logcumsumexp vector_norm
+saves-other and-input and-second: atan2 conv_transpose1d conv_transpose2d conv_transpose3d
+    grid_sample maximum minimum xlogy
+saves-other and-result packing: cdist
+saves-other and-second: index_add scatter scatter_add
+saves-other and-second scatter: index_copy index_fill masked_scatter
 saves-other scale elementwise: div
-saves-other lookup: gather index_select
-saves-other lookup tame: embedding
-saves-other mask: nan_to_num
-saves-other mask elementwise: masked_fill where
-saves-other loss: binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss
-    cross_entropy ctc_loss gaussian_nll_loss kl_div l1_loss margin_ranking_loss poisson_nll_loss
-    triplet_margin_loss
-saves-other loss tame: nll_loss
-saves-other tame: batch_norm layer_norm
-saves-other indices: max median min sort topk
-may-save: adaptive_avg_pool1d adaptive_avg_pool2d cumsum diag diag_embed diff dropout dropout2d flip
-    interpolate lerp pad pixel_shuffle repeat repeat_interleave roll tile trace tril triu
+saves-other lookup: index_select
+saves-other and-input lookup: gather
+saves-other and-input lookup tame: embedding
+saves-other mask: index_put masked_select nansum
+saves-other and-input mask: nan_to_num
+saves-other and-input mask elementwise: where
+saves-other and-second mask elementwise: masked_fill
+saves-other loss: cosine_embedding_loss ctc_loss gaussian_nll_loss hinge_embedding_loss kl_div
+    l1_loss margin_ranking_loss multi_margin_loss multilabel_margin_loss multilabel_soft_margin_loss
+    poisson_nll_loss soft_margin_loss triplet_margin_loss triplet_margin_with_distance_loss
+saves-other and-input and-second loss: binary_cross_entropy binary_cross_entropy_with_logits
+saves-other and-second packing loss: cross_entropy
+saves-other and-input and-second packing loss tame: nll_loss
+saves-other and-input tame: batch_norm layer_norm
+saves-other indices: cummax cummin kthvalue max median min sort topk
+may-save: adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d affine_grid baddbmm cumsum
+    diag diag_embed diff dropout dropout1d dropout2d dropout3d fft fft2 fftshift flip fliplr flipud
+    fmod fold ifft ifft2 ifftshift interpolate irfft irfft2 lerp pad pixel_shuffle pixel_unshuffle
+    ravel remainder repeat repeat_interleave rfft rfft2 roll tile trace tril triu unfold
 may-save sum update accumulate elementwise: add
 may-save sum update elementwise: sub
 may-save update: addcdiv addcmul
@@ -58,11 +81,10 @@ may-save move template: reshape_as
 may-save tame: addmm
 may-save fill: copy
 may-save fill clear: fill zero
-saturate: hardshrink hardsigmoid softshrink threshold
 flat: ceil floor round sign trunc
-discrete: all any argmax argmin argsort bincount bool bucketize byte count_nonzero eq ge gt int
-    isfinite isinf isnan le logical_and logical_not logical_or long lt multinomial ne nonzero
-    one_hot searchsorted short
+discrete: all any argmax argmin argsort bincount bitwise_and bitwise_not bitwise_or bool bucketize
+    byte count_nonzero eq ge gt int isclose isfinite isin isinf isnan le logical_and logical_not
+    logical_or logical_xor long lt multinomial ne nonzero one_hot searchsorted short
 detach: data detach
 escape: item numpy tolist
 constructor: DoubleTensor FloatTensor from_numpy LongTensor Tensor
@@ -70,15 +92,13 @@ constructor copy: new_tensor tensor
 copy: as_tensor asarray deepcopy
 move: alias
 move accumulate: setitem
-move view: diagonal expand movedim mT narrow permute select transpose unflatten
+move view: broadcast_to diagonal expand moveaxis movedim mT narrow permute select swapaxes swapdims
+    transpose unflatten
 move view elementwise: squeeze t T unsqueeze
 move view reshape: view
 move view template: expand_as view_as
 move siblings: chunk split unbind
 lookup mask tame: index
-mask: index_put masked_select nansum
-loss: hinge_embedding_loss multi_margin_loss multilabel_margin_loss multilabel_soft_margin_loss
-    soft_margin_loss triplet_margin_with_distance_loss
 convert: bfloat16 cpu cuda double float half type xpu
 convert template: to type_as
 factory: arange empty eye full hann_window linspace logspace ones zeros
@@ -88,7 +108,6 @@ factory random: rand randint randn randperm
 factory random fill: normal
 random fill: bernoulli exponential random uniform
 fill: fill_diagonal
-scatter: index_copy index_fill masked_scatter
 measure: data_ptr device dim dtype element_size get_device grad_fn has_names is_complex
     is_contiguous is_cuda is_floating_point is_inference is_leaf is_same_size ndim ndimension
     nelement numel shape size storage_offset stride
@@ -100,7 +119,8 @@ ROWS = [[part.split() for part in row.split(":")] for row in re.split(r"\n(?=\S)
 # Other names for the same call.
 _ALIASES = """
     multiply=mul divide=div true_divide=div arccos=acos arcsin=asin sgn=sign clip=clamp concat=cat
-    concatenate=cat
+    concatenate=cat subtract=sub negative=neg absolute=abs arctan=atan arctanh=atanh expit=sigmoid
+    greater=gt greater_equal=ge less=lt less_equal=le not_equal=ne
 """
 # And the names under which a running program shows an operation: operators, and autograd's nodes.
 _SPELLINGS = """
@@ -130,6 +150,11 @@ SAVES_INPUT = _having("saves-input")
 PRODUCTS = _having("product")  # Each operand is kept for the gradient of the others.
 SAVES_OTHER = _having("saves-other")  # Something, though not surely an operand itself.
 MAY_SAVE_NOTHING = _having("may-save")  # Nothing, or only for some of its operands.
+ALSO_SAVES_RESULT = _having("and-result")  # Surely among what it keeps.
+ALSO_SAVES_INPUT = _having("and-input")
+ALSO_SAVES_SECOND = _having("and-second")  # Its second tensor, for the gradient of the first.
+IN_PLACE_SAVES_RESULT = _having("in-place-result")
+PACKING = _having("packing")  # Of an operand that is not contiguous, it may keep a copy.
 
 # How it ends a gradient.
 FLAT = _having("flat")  # Its slope is zero.
@@ -174,4 +199,5 @@ MEASURES = _having("measure")  # It reads no values.
 HOOKS = _having("hook")  # It lets the program see a gradient.
 SWITCHES = _having("switch")  # It can turn autograd off.
 
-DIFFERENTIABLE = SAVES_RESULT | SAVES_INPUT | PRODUCTS | SAVES_OTHER | MAY_SAVE_NOTHING | FLAT
+HOLDING = SAVES_RESULT | SAVES_INPUT | PRODUCTS | SAVES_OTHER  # Backward runs it only once.
+DIFFERENTIABLE = HOLDING | MAY_SAVE_NOTHING | FLAT

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gradsan.semantics import operations as ops
+from gradsan.static.flow import shapes
 from gradsan.static.flow.facts import Backward, Clear, Step, Touch, Write
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -20,7 +21,9 @@ from gradsan.static.flow.values import (
     tensors_in,
 )
 
-_HOLDING = ops.SAVES_RESULT | ops.SAVES_INPUT | ops.PRODUCTS | ops.SAVES_OTHER | {"index"}
+_HOLDING = ops.HOLDING | {"index"}
+_KEEPS_RESULT = ops.SAVES_RESULT | ops.ALSO_SAVES_RESULT
+_KEEPS_INPUT = ops.SAVES_INPUT | ops.ALSO_SAVES_INPUT
 _KINDS: tuple[Kind, ...] = ("tensor", "unknown", "array", "number")
 
 
@@ -57,35 +60,34 @@ def _record(m: Machine, op: str, operands: list[Tensor], storage: Storage) -> No
         node.holds, node.saved = True, () if m.context.indirect else _saved(node, operands, storage)
     known = [n for n, operand in zip(inputs, operands, strict=True) if operand.kind != "number"]
     if known and all(n.dtype == known[0].dtype for n in known):
-        node.dtype = known[0].dtype
+        kept = op in ops.MOVES or not (m.context.indirect or known[0].dtype == "integer")
+        node.dtype = known[0].dtype if kept else None
     if known and all(n.device == known[0].device for n in known):
         node.device = known[0].device
-    if op in ops.ELEMENTWISE:
-        node.wide = max((source.wide for source in inputs), default=0)
-    elif op in ops.RESHAPES:
-        node.wide = min(inputs[0].wide, 1)
-    elif op in ("matmul", "mm", "linear"):
-        node.wide = max(inputs[0].wide - 1, 0)
+    node.wide = shapes.width(op, inputs)
     m.facts.nodes.append(node)
     return node
 
 
 def _saved(node: Node, operands: list[Tensor], result: Storage) -> tuple[tuple[Storage, Node], ...]:
-    pairs = [(t.storage, n) for t, n in zip(operands, node.inputs, strict=True)]
-    if node.op in ops.SAVES_RESULT:
-        return ((result, node),)
-    if node.op in ops.SAVES_INPUT:
-        return tuple(pairs[:1])
-    if node.op == "div" and len(pairs) == 2:
-        return (pairs[1],)
-    if node.op in ops.PRODUCTS and len(pairs) >= 2:
-        # A product of matrices may work on a copy of an operand whose dimensions were reordered.
-        return tuple(
-            pair
-            for pair, other in (pairs[:2], pairs[1::-1])
-            if other[1].grad and pair[1].op not in ("transpose", "permute", "mT", "expand")
-        )
-    return ()
+    op, inputs = node.op, node.inputs
+    first, second, own = op in _KEEPS_INPUT, False, op in _KEEPS_RESULT
+    if len(inputs) > 1:
+        if op in ops.PRODUCTS:
+            first, second = first or bool(inputs[1].grad), bool(inputs[0].grad)
+        elif op == "div":  # A number is divided by way of the reciprocal.
+            first = second = operands[0].kind == "tensor"
+            first &= bool(inputs[1].grad)
+        elif op == "pow":
+            own = bool(inputs[1].grad)
+        else:
+            second = op in ops.ALSO_SAVES_SECOND and bool(inputs[0].grad)
+    saved = [(result, node)] if own else []
+    for position in [0] * first + [1] * second:
+        operand = operands[position]
+        if operand.kind != "array" and not shapes.may_be_copied(op, operands, position):
+            saved.append((operand.storage, inputs[position]))
+    return tuple(saved)
 
 
 def operate(m: Machine, op: str, operands: list[Tensor], kind: Kind | None = None) -> Tensor:
@@ -97,12 +99,15 @@ def operate(m: Machine, op: str, operands: list[Tensor], kind: Kind | None = Non
         kind = next((kind for kind in _KINDS if kind in kinds), "number")
     if m.mode.inference and kind == "tensor":
         storage.inference = node.when
-    return Tensor(m.time, {NODE: node}, kind=kind, storage=storage)
+    result = Tensor(m.time, {NODE: node}, kind=kind, storage=storage)
+    shapes.inherit(op, result, operands)
+    return result
 
 
 def view(m: Machine, op: str, tensor: Tensor) -> Tensor:
     result = operate(m, op, [tensor])
     result.storage, result.untracked = tensor.storage, tensor.untracked
+    result.slots[shapes.LAYOUT] = shapes.of_view(op, tensor)
     if m.mode.enabled or tensor.node.grad is False:
         result.base = tensor.base or tensor
         result.base_node = result.base.node
@@ -129,6 +134,7 @@ def alias(m: Machine, how: str, tensor: Tensor, kind: Kind = "tensor") -> Tensor
     result.storage = tensor.storage
     result.untracked = tensor.untracked or how in ("data", "numpy")
     result.node.dtype, result.node.device = tensor.node.dtype, tensor.node.device
+    result.slots[shapes.LAYOUT] = shapes.layout(tensor)
     return result
 
 
@@ -158,6 +164,8 @@ def write(
     after = _record(m, op, [tensor, *operands], tensor.storage)
     # An operation in place copies its own input if it needs it.
     after.saved = tuple(pair for pair in after.saved if pair[1] is not before)
+    if after.holds and op in ops.IN_PLACE_SAVES_RESULT and not m.context.indirect:
+        after.saved = ((tensor.storage, after),)
     after.wide, after.dtype, after.device = before.wide, before.dtype, before.device
     after.bindings = before.bindings
     sources = after.inputs[1:]

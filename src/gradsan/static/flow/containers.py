@@ -44,6 +44,8 @@ def iterate(m: Machine, value: Value) -> tuple[Iterator[Value], bool]:
         value = _keys(m, value)
     if isinstance(value, Sequence):
         return iter(value.items), value.exact
+    if isinstance(value, Tensor) and value.kind == "tensor":
+        value = tensors.siblings(m, value, "unbind")
     return (next_item(m, value) for _ in range(SAMPLED_LAPS)), False
 
 
@@ -348,7 +350,7 @@ def _range(m: Machine, bounds: list[Any]) -> Value:
     if 0 < len(bounds) <= 3 and all(type(b) is int for b in bounds) and bounds[2:] != [0]:
         numbers = range(*bounds)[: _LONGEST_EXACT_RANGE + 1]
         if len(numbers) <= _LONGEST_EXACT_RANGE:
-            return m.sequence(map(Const, numbers), kind="tuple")
+            return m.sequence(map(Const, numbers), kind="range")
     return Stream(lambda: m.number("counter"))
 
 

@@ -302,7 +302,9 @@ class Expressions(Objects):
         if isinstance(node.op, ast.USub) and isinstance(literal(value), int | float):
             return Const(-literal(value))
         if isinstance(value, Tensor):
-            return autograd.operate(self, "neg", [value])
+            return (
+                value if isinstance(node.op, ast.UAdd) else autograd.operate(self, "neg", [value])
+            )
         return self.unknown([value])
 
     def _compare(self, node: ast.Compare) -> Value:

@@ -25,7 +25,8 @@ from gradsan.static.flow.values import (
 SWITCHES = ops.SWITCHES | {"enable_grad"}
 # Packages whose context managers, apart from the switches, leave autograd on or off as it is.
 NEUTRAL = {"torch", "tqdm", "tempfile", "warnings", "pytest", "time", "io", "numpy"}
-_OPERATION_HOMES = {"torch", "torch.nn.functional", "torch.linalg", "torch.special"}
+_OPERATION_HOMES = {"torch", "torch.nn.functional", "torch.linalg", "torch.special", "torch.fft"}
+_ALIASING = {"Tensor", "FloatTensor", "DoubleTensor"}  # Given a tensor, they return a view of it.
 _ARRAY_LIBRARIES = {"numpy", "scipy", "sklearn", "cv2"}
 _TAKES_ARRAYS = {"array", "asarray", "mean", "std", "stack", "concatenate"}
 _TAKES_ARRAYS |= {"exp", "log", "sqrt", "sin", "cos"}
@@ -41,11 +42,7 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
     first = arguments.get(0)
     result: Value | None = None
     if package == "torch":
-        result = (
-            _operation(m, ops.ALIASES.get(last, last), arguments)
-            if home in _OPERATION_HOMES
-            else None
-        )
+        result = _operation(m, home, last, arguments) if home in _OPERATION_HOMES else None
         result = result or _torch(m, home, last, arguments)
     elif package in _ARRAY_LIBRARIES or package == "math":
         given = tensors_in(arguments.values())
@@ -131,14 +128,27 @@ def _is_optimizer(m: Machine, receiver: Tensor) -> bool:
     return first and loops[0] == loops[1]
 
 
-def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    first = arguments.get(0, "input")
-    if name in ops.FACTORIES or name in ops.CONSTRUCTORS:
-        if name == "Tensor" and isinstance(first, Tensor) and first.node.grad is not False:
-            return None  # It may return an alias that keeps the history.
-        return tensors.factory(m, name, arguments)
-    if name == "as_tensor" and isinstance(first, Sequence):
-        return tensors.factory(m, "tensor", arguments)
+def _construct(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    first = arguments.get(0, "data")
+    if name == "as_tensor":
+        if isinstance(first, Tensor) and first.kind == "tensor":
+            options = Arguments(arguments.positional[1:], arguments.named)
+            return tensors.convert(m, first, "to", options)
+        return tensors.factory(m, "tensor", arguments) if isinstance(first, Sequence) else None
+    if name in _ALIASING and isinstance(first, Tensor) and len(arguments.values()) == 1:
+        if first.kind == "tensor":
+            return autograd.view(m, "alias", first)
+        if first.node.grad is not False:  # It may be a tensor, which then keeps its history.
+            return m.wrap(m.unknown([first]).node)
+    return tensors.factory(m, name, arguments)
+
+
+def _operation(m: Machine, home: str, name: str, arguments: Arguments) -> Value | None:
+    name, first = ops.ALIASES.get(name, name), arguments.get(0, "input")
+    if (home, name) == ("torch.linalg", "norm") and arguments.get(1, "ord"):
+        name = "matrix_norm"  # It may go by singular values.
+    if name in ops.FACTORIES or name in ops.CONSTRUCTORS or name == "as_tensor":
+        return _construct(m, name, arguments)
     if name in layers.INPLACE_POSITION and isinstance(first, Tensor):
         dropout = name.startswith("dropout")
         inplace = arguments.flag(layers.INPLACE_POSITION[name] + 1 + dropout, "inplace", False)

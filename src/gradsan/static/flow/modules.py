@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
-from gradsan.static.flow import autograd, tensors
+from gradsan.static.flow import autograd, shapes, tensors
 from gradsan.static.flow.facts import Attribute, Clear, ModuleEvent, Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -28,6 +28,7 @@ CONTENT = "#content"  # The slot of a container's items, or of an optimizer's pa
 HOOKS = "#hooks"
 CONTAINERS = {"Sequential", "ModuleList", "ParameterList", "ModuleDict", "ParameterDict"}
 LAYERS = {"Module", *CONTAINERS, *layers.LAYERS_WITH_WEIGHTS, *layers.PLAIN_LAYERS}
+_OPTIONS = {"reduction", "beta", "return_indices"}  # They change what a layer saves or gives.
 _MOST_MODULES = 400
 
 
@@ -39,14 +40,7 @@ def initialise(m: Machine, module: Instance, layer: str, arguments: Arguments) -
     module.kind, module.layer, module.settings = "module", layer, arguments
     module.slots["training"] = Const(True)
     if layer in layers.LAYERS_WITH_WEIGHTS:
-        learns = all(arguments.flag(None, key, True) for key in ("affine", "elementwise_affine"))
-        has_bias = layer not in ("Embedding", "PReLU") and arguments.flag(None, "bias", True)
-        options = {k: v for k, v in arguments.named.items() if k in ("dtype", "device")}
-        for name in ["weight", "bias"] if has_bias else ["weight"]:
-            weight = tensors.factory(m, "empty", Arguments([], options, arguments.rest))
-            weight.node.op, weight.node.grad = "Parameter", learns or None
-            weight.parameter, weight.owner = True, module
-            module.slots[name] = weight
+        _make_weights(m, module, arguments)
     elif layer in CONTAINERS:
         content = module.slots[CONTENT] = _content(m, layer, arguments)
         ordered = content.items if isinstance(content, Sequence) and content.exact else ()
@@ -54,6 +48,31 @@ def initialise(m: Machine, module: Instance, layer: str, arguments: Arguments) -
             if isinstance(part, Instance) and part.position is None:
                 part.position = module, index
     return module
+
+
+def _make_weights(m: Machine, module: Instance, arguments: Arguments) -> None:
+    op = layers.LAYERS_WITH_WEIGHTS[module.layer]
+    learns: bool | None = True
+    if op in layers.AFFINE_POSITION:
+        position = layers.AFFINE_POSITION[op]
+        keyword = "elementwise_affine" if position == 2 else "affine"
+        learns = arguments.flag(position, keyword, op != "instance_norm")
+    elif not arguments.named.keys().isdisjoint(("_weight", "_freeze")):
+        learns = None
+    if module.layer in ("TransformerEncoder", "TransformerDecoder"):
+        m.escape([arguments.get(2, "norm") or NONE])  # It calls this one, and copies of the layer.
+    has_bias = arguments.flag(layers.BIAS_POSITION.get(op), "bias", True) is not False
+    options = {k: v for k, v in arguments.named.items() if k in ("dtype", "device")}
+    for name in ["weight"] if op in layers.WITHOUT_BIAS else ["weight", "bias"]:
+        if learns is False or (name == "bias" and not has_bias):
+            module.slots[name] = NONE
+            continue
+        weight = tensors.factory(m, "empty", Arguments([], options, arguments.rest))
+        weight.node.op, weight.node.grad = "Parameter", learns
+        weight.parameter, weight.owner = True, module
+        if op in ("linear", "embedding"):
+            shapes.amend(weight, rank=2 if name == "weight" else 1)
+        module.slots[name] = weight
 
 
 def _content(m: Machine, layer: str, arguments: Arguments) -> Value:
@@ -137,8 +156,8 @@ def forward(m: Machine, module: Instance, arguments: Arguments) -> Value:
         return activate(m, op, first, inplace, training, settings.get(0, "p"), module)
     if op in ops.VIEWS:
         return autograd.view(m, op, first)
-    reduction = {k: v for k, v in settings.named.items() if k == "reduction"}
-    return tensors.apply(m, op, Arguments(arguments.values(), reduction))
+    options = {k: v for k, v in settings.named.items() if k in _OPTIONS}
+    return tensors.apply(m, op, Arguments(arguments.positional, arguments.named | options))
 
 
 def run_hooks(m: Machine, module: Instance, arguments: Arguments, output: Value) -> Value:
@@ -170,7 +189,10 @@ def activate(
         inplace = inplace and training
     if inplace:
         return autograd.write(m, op, tensor, [], layer)
-    return autograd.operate(m, op, [tensor], "tensor")
+    result = autograd.operate(m, op, [tensor], "tensor")
+    if inplace is None and op in ops.SAVES_INPUT:
+        result.node.saved = ()
+    return result
 
 
 def _apply_weights(
@@ -188,7 +210,13 @@ def _apply_weights(
     result = autograd.operate(m, op, [*given[:1], *weights, *given[1:]], "tensor")
     if layer == "Linear" and given:
         rows = given[0].node.wide - (literal(settings.get(0, "in_features")) != 1)
-        result.node.wide = max(rows, 0) + tensors.is_several(settings.get(1, "out_features"))
+        result.node.wide = max(rows, 0) + shapes.is_several(settings.get(1, "out_features"))
+    elif layer in ("Conv1d", "Conv2d", "Conv3d"):
+        zeros = settings.get(8, "padding_mode") in (None, Const("zeros"))
+        if not zeros or literal(settings.get(4, "padding")) == "same":  # It may pad a copy.
+            result.node.saved = tuple(
+                s for s in result.node.saved if s[1] is not result.node.inputs[0]
+            )
 
     def other() -> Tensor:
         return autograd.operate(m, "clone", [result])
@@ -196,6 +224,7 @@ def _apply_weights(
     if layer not in ("LSTM", "LSTMCell", "RNN", "GRU", "MultiheadAttention"):
         return result
     output = other()
+    shapes.amend(output, permuted=settings.flag(None, "batch_first", False) is not False)
     if given and given[0].kind == "unknown" and given[0].node.grad is None and layer != "LSTMCell":
         output.kind = "unknown"  # It may be a packed sequence.
     state = m.sequence([other(), other()], kind="tuple") if layer == "LSTM" else other()

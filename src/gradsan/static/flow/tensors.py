@@ -2,7 +2,7 @@
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
-from gradsan.static.flow import autograd
+from gradsan.static.flow import autograd, shapes
 from gradsan.static.flow.facts import Touch
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -25,6 +25,15 @@ from gradsan.static.flow.values import (
 _WRITES = ops.DIFFERENTIABLE | ops.FILLS | ops.SCATTERS
 # Only the first operand gives values; the others give a shape or positions.
 _FIRST_ONLY = ops.TEMPLATED | ops.VIEWS | ops.RESHAPES | (ops.LOOKUPS - {"embedding"})
+_OVERLAPPING = {"contiguous", "reshape", "reshape_as", "flatten", "ravel", "unfold", "einsum"}
+# The keywords of the first and the second operand.
+_ORDER = dict.fromkeys(["input", "condition", "x1", "A"], 0)
+_ORDER |= dict.fromkeys(["other", "target", "mat2", "exponent", "mask", "index", "grid"], 1)
+_ORDER["weight"] = 2
+_OPTIONS = {"dim", "training", "dtype", "keepdim", "reduction"}
+# A model has parts of these names, which take a tensor where the tensor's own methods take none.
+_PARTS = {*layers.LAYERS_WITH_WEIGHTS.values(), *layers.PLAIN_LAYERS.values(), "norm", "normalize"}
+_PARTS |= {"mean", "std", "var", "logit", "det", "fft"}
 
 
 def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
@@ -32,6 +41,8 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
         return autograd.gradient(m, tensor)
     if name in ("T", "mT"):
         return autograd.view(m, name, tensor)
+    if name == "dtype" and tensor.node.dtype == "integer":
+        return External("torch.long")
     if name in ops.MEASURES:
         known = {"device": tensor.node.device}.get(name)
         return Const(known) if known else m.number()
@@ -75,13 +86,28 @@ def index(m: Machine, tensor: Tensor, key: Value) -> Tensor:
     if tensor.kind in ("unknown", "number"):
         return part_of(m, tensor)
     parts = key.items if isinstance(key, Sequence) and key.kind == "tuple" else (key,)
-    kinds = {part.kind if isinstance(part, Tensor | Sequence) else "number" for part in parts}
-    if kinds <= {"number"}:
+    if all(map(_is_basic, parts)):
         whole = all(part in (NONE, Const(...), Const(slice(None))) for part in parts)
-        return autograd.view(m, "unsqueeze" if whole else "select", tensor)
-    result = autograd.operate(m, "index" if "tensor" in kinds else "gathered", [tensor])
+        result = autograd.view(m, "unsqueeze" if whole else "select", tensor)
+        result.slots[shapes.LAYOUT] = shapes.of_slice(tensor, parts)
+        return result
+    result = autograd.operate(m, "index" if any(map(_is_gather, parts)) else "gathered", [tensor])
     result.overlaps = tensor
     return result
+
+
+def _is_basic(key: Value) -> bool:
+    """Whether indexing with it surely gives a view."""
+    if isinstance(key, Const):
+        return not isinstance(key.value, bool)
+    return isinstance(key, Tensor) and key.kind == "number"
+
+
+def _is_gather(key: Value) -> bool:
+    """Whether it surely does not. A tensor of one integer counts as that number."""
+    if isinstance(key, Tensor) and key.kind == "tensor":
+        return bool(key.node.wide or shapes.layout(key).rank or key.node.op == "compare")
+    return isinstance(key, Sequence) and key.kind == "range"
 
 
 def part_of(m: Machine, whole: Tensor) -> Tensor:
@@ -109,14 +135,27 @@ def method(
     if name.endswith("_"):
         return _in_place(m, tensor, ops.ALIASES.get(name[:-1], name[:-1]), arguments, layer)
     if name in ops.VIEWS:
-        return autograd.view(m, name, tensor)
+        result = autograd.view(m, name, tensor)
+        shapes.size_by(result, name, arguments)
+        return result
     if name in ops.SIBLING_VIEWS and tensor.kind == "tensor":
-        return _siblings(m, tensor, name)
+        return siblings(m, tensor, name)
     if name in ops.DISCRETE:
         return discrete(m, name, tensors_in([tensor, *arguments.values()]))
     if name in ops.DIFFERENTIABLE:
-        return apply(m, name, Arguments([tensor, *arguments.positional], arguments.named))
+        return _differentiable_method(m, tensor, name, arguments)
     return _autograd_method(m, tensor, name, arguments)
+
+
+def _differentiable_method(
+    m: Machine, tensor: Tensor, name: str, arguments: Arguments
+) -> Value | None:
+    if tensor.kind == "unknown" and name in _PARTS:
+        if any(t.kind == "tensor" or t.node.grad for t in tensors_in(arguments.values())):
+            return None
+    given = list(arguments.positional)
+    given.insert(name == "where", tensor)  # That function takes the condition first.
+    return apply(m, name, Arguments(given, arguments.named, arguments.rest))
 
 
 def _autograd_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value | None:
@@ -148,38 +187,68 @@ def export(m: Machine, tensors: list[Tensor], how: str) -> None:
 def discrete(m: Machine, name: str, operands: list[Tensor]) -> Tensor:
     known = any(operand.kind == "tensor" for operand in operands)
     result = autograd.cut(m, "discrete", operands, "tensor" if known else "unknown")
-    result.node.op = name
+    result.node.op, result.node.dtype = name, "integer" if known else None
     return result
 
 
 def apply(m: Machine, name: str, arguments: Arguments) -> Value:
     """A differentiable operation, its tensor among the arguments."""
-    operands = tensors_in(arguments.values())
-    if name in _FIRST_ONLY:
-        operands = operands[:1]
-    elif name not in ("mul", "div", "add", "sub", "pow"):  # Elsewhere a number is an option.
-        options = tensors_in(v for k, v in arguments.named.items() if k in ("dim", "training"))
-        operands = [t for t in operands if t not in options]
+    operands = _operands(name, arguments)
     if not operands:
         return m.unknown()
     first = operands[0]
-    same = name == "contiguous" or (name == "flatten" and not first.parameter)
+    same = name == "contiguous" or (name in ("flatten", "ravel") and not first.parameter)
     if same and first.node.leaf and first.node.grad:  # It may well be the leaf itself.
         return m.one_of([first, autograd.operate(m, name, operands)])
     result = autograd.operate(m, name, operands)
-    node = result.node
-    if not node.cut:
-        node.constants = tuple(literal(value) for value in arguments.values())
-    if name in ops.LOSSES:
-        each = literal(arguments.named.get("reduction")) == "none"
-        node.wide = each * max(1, first.node.wide - 1)  # The classes, if any, are summed over.
-    elif name in ("sum", "mean") and type(literal(arguments.get(1, "dim"))) is int:
-        node.wide = max(first.node.wide - 1, 0)
-    elif name in ("contiguous", "reshape", "flatten"):
+    _apply_options(name, result, operands, arguments)
+    if name in _OVERLAPPING:
         result.overlaps = first
     if "out" in arguments.named:
         return m.blur(result, *arguments.values())
+    if "max_pool" in name and arguments.flag(None, "return_indices", False) is not False:
+        return m.unknown([result])
     return _with_indices(m, name, first, result, arguments) if name in ops.WITH_INDICES else result
+
+
+def _operands(name: str, arguments: Arguments) -> list[Tensor]:
+    """In the order of the function's signature."""
+    values, named = arguments.values(), arguments.named
+    if named:
+        keywords = sorted(named.keys() - _OPTIONS, key=lambda key: (_ORDER.get(key, 3), key))
+        values = [*arguments.positional, *map(named.__getitem__, keywords), arguments.rest or NONE]
+    operands = tensors_in(values)
+    return operands[:1] if name in _FIRST_ONLY else operands
+
+
+def _apply_options(name: str, result: Tensor, operands: list[Tensor], arguments: Arguments) -> None:
+    node, values = result.node, arguments.values()
+    if not node.cut:
+        node.constants = tuple(map(literal, values))
+    if node.saved and _is_composite(name, arguments):
+        node.saved = ()
+    if "dtype" in arguments.named or any(isinstance(value, External) for value in values):
+        node.dtype = None
+    if name in ops.LOSSES and literal(arguments.named.get("reduction")) == "none":
+        node.wide = shapes.unreduced_width(name, node.inputs)
+    elif name in ("sum", "mean") and type(literal(arguments.get(1, "dim"))) is int:
+        node.wide = max(node.inputs[0].wide - 1, 0)
+    elif name == "reshape":
+        shapes.size_by(result, name, Arguments(arguments.positional[1:], rest=arguments.rest))
+    elif name == "einsum":  # With one operand it only moves and adds.
+        node.holds &= sum(operand.kind == "tensor" for operand in operands) > 1
+        shapes.amend(result, permuted=True)
+
+
+def _is_composite(name: str, arguments: Arguments) -> bool:
+    """Whether an option may make it a chain of other operations, which save other things."""
+    if name == "norm":
+        return arguments.get(1, "p") == Const("nuc")
+    if name.startswith("conv"):
+        return arguments.get(4, "padding") == Const("same")
+    if name == "smooth_l1_loss":
+        return "beta" in arguments.named and not literal(arguments.named["beta"])
+    return name in ("mse_loss", "huber_loss") and "weight" in arguments.named
 
 
 def _with_indices(
@@ -187,7 +256,7 @@ def _with_indices(
 ) -> Value:
     extra = arguments.get(1, "dim")
     counts = isinstance(extra, Const) or (isinstance(extra, Tensor) and extra.kind == "number")
-    if first.kind == "tensor" and (counts or name in ("topk", "sort")):
+    if first.kind == "tensor" and (counts or name not in ("max", "min", "median")):
         pair = m.sequence([result, discrete(m, name, [first])], kind="tuple")
         pair.fields = ("values", "indices")
         return pair
@@ -196,7 +265,7 @@ def _with_indices(
     return result
 
 
-def _siblings(m: Machine, tensor: Tensor, name: str) -> Stream:
+def siblings(m: Machine, tensor: Tensor, name: str) -> Stream:
     whole = autograd.view(m, name, tensor)
     call, mode = whole.node, m.mode
 
@@ -236,11 +305,15 @@ def destination(name: str, arguments: Arguments) -> tuple[str | None, str | None
     dtype: str | None = ""
     device: str | None = ""
     for key, value in [*(("", value) for value in arguments.positional), *arguments.named.items()]:
+        if key in ("copy", "non_blocking", "memory_format") or isinstance(literal(value), bool):
+            continue
         if isinstance(value, External):
             last = value.name.rpartition(".")[2]
             dtype = layers.FLOATS.get(last) or ("integer" if last in layers.INTEGERS else None)
         elif isinstance(literal(value), str) and name == "to":
             device = literal(value).partition(":")[0]
+        elif isinstance(value, Tensor) and value.node.dtype == "integer":
+            dtype = "integer"
         elif key in ("", "dtype", "device") and value != NONE:
             dtype = dtype or (None if key != "device" else dtype)
             device = device or (None if key != "dtype" else device)
@@ -254,9 +327,15 @@ def convert(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Valu
     if dtype == "integer":
         return discrete(m, name, [tensor])
     pairs = [(new, now) for new, now in ((dtype, old.dtype), (device, old.device)) if new != ""]
-    if tensor.kind != "tensor" or all(new and new == now for new, now in pairs):
+    flags = [literal(value) for value in arguments.positional if isinstance(literal(value), bool)]
+    forced = flags[1] if flags[1:] else arguments.flag(None, "copy", False)
+    # Of two devices of one type, or two orders in memory, we keep no account.
+    differs = any(":" in str(literal(value)) for value in arguments.values())
+    differs |= "memory_format" in arguments.named or (name == "cuda" and bool(arguments.values()))
+    same = not differs and all(new and new == now for new, now in pairs)
+    if forced is False and (tensor.kind != "tensor" or same):
         return tensor
-    copies = any(new and now and new != now for new, now in pairs)
+    copies = forced or any(new and now and new != now for new, now in pairs)
     result = autograd.operate(m, "copy_to" if copies else "to", [tensor])
     node = result.node
     node.dtype, node.device = (
@@ -291,31 +370,22 @@ def factory(m: Machine, name: str, arguments: Arguments, like: Tensor | None = N
         node.dtype, node.device = like.node.dtype, like.node.device
     elif name == "DoubleTensor":
         node.dtype = "float64"
-    elif name in ("arange", "randint", "randperm", "from_numpy", "LongTensor", "full") or (
-        name == "tensor" and not _has_floats(first)
+    elif name in ("randint", "randperm", "LongTensor") or (
+        name == "arange" and all(type(literal(v)) is int for v in arguments.positional or [NONE])
     ):
+        node.dtype = "integer"
+    elif name in ("arange", "from_numpy", "full") or (name == "tensor" and not _has_floats(first)):
         node.dtype = None
     options = {k: v for k, v in arguments.named.items() if k in ("dtype", "device")}
     dtype, device = (None, None) if arguments.rest else destination("to", Arguments([], options))
     node.dtype = node.dtype if dtype == "" else dtype
     node.device = node.device if device == "" else device
     node.constants = tuple(arguments.named)
-    node.wide = _width(name, arguments)
+    shapes.size_by(result, name, arguments)
     if name == "from_numpy" and isinstance(first, Tensor) and first.kind == "array":
         result.storage, result.untracked = first.storage, True
     m.facts.nodes.append(node)
     return result
-
-
-def _width(name: str, arguments: Arguments) -> int:
-    first = arguments.get(0)
-    if name in ("zeros", "ones", "rand", "randn"):
-        return sum(
-            map(is_several, first.items if isinstance(first, Sequence) else arguments.positional)
-        )
-    if name == "linspace":
-        return is_several(arguments.get(2, "steps"))
-    return name == "tensor" and isinstance(first, Sequence) and first.exact and len(first.items) > 1
 
 
 def _has_floats(value: Value | None) -> bool:
@@ -329,8 +399,5 @@ def as_leaf(m: Machine, op: str, data: Value | None, grad: bool | None) -> Tenso
     source = autograd.alias(m, "rewrap", data) if isinstance(data, Tensor) else m.unknown()
     result = autograd.create(m, op, grad, [source.slots[NODE]])
     result.node.dtype, result.node.device = source.node.dtype, source.node.device
+    result.slots[shapes.LAYOUT] = shapes.layout(source)
     return result
-
-
-def is_several(size: Value | None) -> bool:
-    return isinstance(count := literal(size), int) and count > 1
