@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from gradsan.static.flow import library
 from gradsan.static.flow.frameworks import lightning, lightning_module, loops, transformers
 from gradsan.static.flow.frameworks.loops import Looping
 from gradsan.static.flow.values import (
@@ -20,7 +21,10 @@ PACKAGES = (*_LIGHTNING, "transformers.")
 _TRAINERS = ("Trainer", "Seq2SeqTrainer")
 # The callbacks of Lightning's that only watch.
 _WATCHERS = ("Checkpoint", "EarlyStopping", "Monitor", "ProgressBar", "ModelSummary", "Timer")
-_STEPS = {"lightning": ("training_step",), "transformers": ("compute_loss", "training_step")}
+_STEPS = {
+    "lightning": ("training_step",),
+    "transformers": ("compute_loss", "training_step", "create_optimizer"),
+}
 
 
 def call(m: Looping, name: str, arguments: Arguments) -> Value | None:
@@ -34,11 +38,19 @@ def call(m: Looping, name: str, arguments: Arguments) -> Value | None:
         return m.instance("callback") if last.endswith(_WATCHERS) else None
     if last in _TRAINERS:
         return transformers.initialise(m, m.instance(transformers.NAME), arguments)
+    if last.startswith("get_") and "_schedule" in last:
+        return library.call(
+            m, "torch.optim.lr_scheduler.LambdaLR", _optimizer_first(last, arguments)
+        )
     if ".modeling_outputs." in name and not arguments.positional and not arguments.rest:
         output = m.instance("output")
         output.slots.update(arguments.named)
         return output
     return m.instance("callback") if last.endswith("Callback") else None
+
+
+def _optimizer_first(maker: str, arguments: Arguments) -> Arguments:
+    return Arguments(arguments.positional[maker == "get_scheduler" :], arguments.named)
 
 
 def _framework_of(base: str) -> str:

@@ -21,7 +21,7 @@ from gradsan.static.flow.values import (
 
 NAME = "lightning"
 # With one of these, the loop is no longer the one that we know.
-_LOOP = ("backward", "optimizer_step", "optimizer_zero_grad", "tbptt_split_batch")
+_LOOP = ("backward", "tbptt_split_batch")
 _STAGES = {"validate": "validation", "test": "test", "predict": "predict"}
 
 
@@ -79,7 +79,8 @@ class _Run:
         self.settings = trainer.settings or Arguments([])
         given = [*contents(trainer.slots[loops.CALLBACKS])]
         self.callbacks = [c for c in given if isinstance(c, Instance) and _is_followed(c)]
-        self.disturbed = len(self.callbacks) < len(given) or trainer.escaped
+        added = trainer.escaped or "callbacks" in trainer.slots
+        self.disturbed = added or len(self.callbacks) < len(given)
 
     def hook(self, name: str, *given: Value) -> None:
         for callback in self.callbacks:
@@ -96,7 +97,7 @@ class _Run:
         on_gpu = literal(self.settings.named.get("accelerator")) in ("gpu", "cuda")
         device = Const("cuda") if on_gpu else m.unknown()
         modules.method(m, self.module, "to", Arguments([], {"device": device}))
-        self.disturbed |= loops.overrides(self.module, ("configure_callbacks",))
+        self.disturbed |= loops.overrides(self.module, ("configure_callbacks", "optimizer_step"))
 
     def fit(self, loader: Value | None) -> None:
         m, module, step = self.m, self.module, loops.own(self.module, "training_step")
@@ -105,17 +106,17 @@ class _Run:
             optimizers, counted = _optimizers_in(m, given)
         m.set(module, lightning_module.OPTIMIZERS, m.sequence(optimizers, counted, "tuple"))
         self.hook("on_fit_start")
+        self.hook("on_train_start")
         automatic = literal(m.attribute(module, "automatic_optimization"))
         by_turns = step is not None and "optimizer_idx" in loops.parameter_names(step)
-        clear = counted if by_turns else len(optimizers) == 1
-        if step is None or automatic is None or (automatic and not clear):
+        by_turns |= len(optimizers) > 1
+        if step is None or automatic is None or (automatic and by_turns and not counted):
             m.escape([module])
             return
         if not automatic:  # The optimizers call it, at a time that we do not follow.
             for owner in (module, *self.callbacks):
                 if unseen := loops.own(owner, "on_before_optimizer_step"):
                     m.lose_code(unseen)
-        self.hook("on_train_start")
         context, mode = m.context, m.mode
         mixed = self.settings.get(None, "precision") not in (None, Const(32), Const("32-true"))
         m.context = context._replace(indirect=context.indirect or mixed)
@@ -151,31 +152,38 @@ class _Run:
             if len(optimizers) > 1:
                 with loops.acting(m, "lightning.toggle", loops.made_at(optimizer)):
                     lightning_module.toggle(m, module, optimizer)
-            named: dict[str, Value] = {"optimizer_idx": Const(turn)} if by_turns else {}
-            self._optimize(optimizer, Arguments([batch, index], named))
+            self._optimize(optimizer, Arguments([batch, index, *[Const(turn)] * by_turns]))
             if len(optimizers) > 1:
                 lightning_module.untoggle(m, module)
         self.hook("on_train_batch_end", m.unknown(), batch, index)
+        self.hook("on_batch_end")
 
     def _optimize(self, optimizer: Instance | Tensor, arguments: Arguments) -> None:
         m, module = self.m, self.module
         output = m.call_method(module, "training_step", arguments)
         output = loops.hook(m, module, "training_step_end", output) or output
         loss = loops.loss_in(m, output)
-        if loss is None:  # The batch is skipped.
+        if loss is None or lightning_module.MANUAL in module.slots:
             optimizer.escaped = True
+            m.escape([output])
             return
         self.hook("on_before_zero_grad", optimizer)
+        if loops.overrides(module, ("optimizer_zero_grad",)):
+            m.facts.unseen.add("zero_grad")  # It clears no more than we do.
         loops.operate(m, NAME, optimizer, "zero_grad")
         self.hook("on_before_backward", loss)
         last = loops.own(module, "training_step_end") or loops.own(module, "training_step")
-        loops.backward(m, NAME, loss, loops.result_of(last))
+        loops.backward(m, NAME, loss, last)
         self.hook("on_after_backward")
         self.hook("on_before_optimizer_step", optimizer)
         loops.hook(m, module, "configure_gradient_clipping", optimizer)
         if self.settings.flag(None, "gradient_clip_val", False) is not False:
             loops.operate(m, NAME, optimizer, "clip")
-        loops.operate(m, NAME, optimizer, "step")
+        if loops.overrides(module, ("optimizer_step",)):
+            m.facts.unseen.add("step")
+            optimizer.escaped = True
+        else:
+            loops.operate(m, NAME, optimizer, "step")
 
     def evaluate(self, stage: str, inference: bool) -> None:
         """Within `fit`, autograd is off but inference mode is not on."""
@@ -183,8 +191,9 @@ class _Run:
         step = loops.own(module, f"{stage}_step")
         if step is None:
             return
-        with loops.acting(m, "lightning.evaluate", loops.result_of(step)):
+        with loops.acting(m, "lightning.evaluate", step.node):
             m.set(m.world, "mode", Mode(False, inference, m.now()))
+        start, arms = len(m.facts.backwards), m.context.arms
         flags = {part: part.slots["training"] for part in modules.descendants(module)}
         for part in flags:
             m.set(part, "training", Const(False))
@@ -201,4 +210,10 @@ class _Run:
             m.set(part, "training", flag)
         m.facts.modules.append(ModuleEvent(m.now(), module, "train"))
         self.hook(f"on_{stage}_model_train")
+        # A step that serves both stages calls backward under a condition that we could not decide.
+        m.facts.backwards[start:] = [
+            backward
+            for backward in m.facts.backwards[start:]
+            if backward.when.context.arms == arms or any(root.grad for root in backward.roots)
+        ]
         m.set(m.world, "mode", mode)

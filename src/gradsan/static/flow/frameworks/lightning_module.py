@@ -18,6 +18,7 @@ from gradsan.static.flow.values import (
 MARK = "#lightning"  # The slot that every such module has.
 OPTIMIZERS = "#optimizers"  # Inexact if their number is unknown. Absent before a `fit`.
 TRANSFERS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
+MANUAL = "#manual"  # It has called `manual_backward`, whatever we took its setting to be.
 _TOGGLED = "#toggled"
 _NUMBERS = {"device", "dtype", "current_epoch", "global_step", "global_rank", "local_rank"}
 _SETTINGS = {"hparams", "hparams_initial", "logger", "loggers", "on_gpu"}
@@ -58,6 +59,7 @@ def _act(m: Machine, module: Instance, name: str, arguments: Arguments) -> Value
         case "manual_backward" if isinstance(first, Tensor) and not loops.own(module, "backward"):
             options = Arguments(arguments.positional[1:], arguments.named, arguments.rest)
             loops.hook(m, module, "on_before_backward", first)
+            m.set(module, MANUAL, NONE)
             fitting = OPTIMIZERS in module.slots  # Else a hook may clear the gradients unseen.
             autograd.backward(m, first, options, options.get(3, "inputs"), direct=fitting)
             loops.hook(m, module, "on_after_backward")

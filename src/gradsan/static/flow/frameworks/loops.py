@@ -88,17 +88,19 @@ def parameter_names(function: Function) -> list[str]:
     return [argument.arg for argument in (*given.args[1:], *given.kwonlyargs)]
 
 
-def result_of(function: Function | None) -> Placed | None:
-    """Where the function gives its result. Of several places the last, as guards come first."""
-    pending: list[ast.AST] = list(ast.iter_child_nodes(function.node)) if function else []
+def _return_of(function: Function, loss: Tensor) -> ast.Return | None:
+    """The `return` that follows the making of `loss`, or else the last: guards come first."""
+    returns, pending = [], list(ast.iter_child_nodes(function.node))
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Return):
-            if node.value and not isinstance(node.value, ast.Constant):
-                return node
+            returns += [node] if node.value and not isinstance(node.value, ast.Constant) else []
         elif not isinstance(node, ast.expr | ast.FunctionDef | ast.ClassDef):
             pending += ast.iter_child_nodes(node)
-    return None
+    returns = [node for node in returns if not isinstance(node.value, ast.Tuple)] or returns
+    made = next((w for w in loss.node.when.stack() if w.context.definition is function.node), None)
+    later = [node for node in returns if made and node.lineno >= made.statement.lineno]
+    return later[-1] if later else next(iter(returns), None)
 
 
 def loss_in(m: Machine, output: Value) -> Tensor | None:
@@ -110,8 +112,9 @@ def loss_in(m: Machine, output: Value) -> Tensor | None:
     return output if isinstance(output, Tensor) else m.blur(output)
 
 
-def backward(m: Machine, framework: str, loss: Tensor, place: Placed | None) -> None:
-    with acting(m, f"{framework}.backward", place):
+def backward(m: Machine, framework: str, loss: Tensor, step: Function | None) -> None:
+    """`step` has returned the loss."""
+    with acting(m, f"{framework}.backward", _return_of(step, loss) if step else None):
         autograd.backward(m, loss, Arguments([]), None, direct=False)
 
 

@@ -80,7 +80,7 @@ def _train(m: Looping, trainer: Instance) -> None:
         m.call_method(trainer, "create_optimizer_and_scheduler", Arguments([m.number()]))
         optimizer = loops.as_optimizer(m, m.attribute(trainer, "optimizer"))
     callbacks = [*contents(trainer.slots.get(loops.CALLBACKS, NONE))]
-    disturbed = callbacks or loops.overrides(trainer, _BETWEEN_STEPS)
+    disturbed = callbacks or loops.overrides(trainer, (*_BETWEEN_STEPS, "callback_handler"))
     mode = m.mode
     m.set(m.world, "mode", Mode())
     for batch in loops.passes(m, loops.BATCHES):
@@ -99,8 +99,7 @@ def _training_step(m: Looping, trainer: Instance, model: Value, inputs: Value) -
     inputs = m.call_method(trainer, "_prepare_inputs", Arguments([inputs]))
     given = Arguments([model, inputs], {"num_items_in_batch": m.number()})
     loss = loops.loss_in(m, m.call_method(trainer, "compute_loss", given)) or m.unknown()
-    place = loops.result_of(loops.own(trainer, "compute_loss") or loops.own(model, "forward"))
-    loops.backward(m, NAME, loss, place)
+    loops.backward(m, NAME, loss, loops.own(trainer, "compute_loss") or loops.own(model, "forward"))
     return autograd.alias(m, "detach", loss)
 
 
