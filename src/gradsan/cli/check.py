@@ -61,7 +61,7 @@ def execute(options: argparse.Namespace) -> int:
     checked = sum(outcome.checked for outcome in outcomes.values())
     summary = _summary(report, checked, repairs.count, options.diff)
     if options.diff:
-        _print_diff("".join(made.diff for made in repairs.patches.values()))
+        _print_diff("".join(made.exact_diff for made in repairs.patches.values()))
         show(summary, sys.stderr)
     elif options.format == "text":
         parts = [render_finding(finding, wants_colour(sys.stdout)) for finding in report.findings]

@@ -195,7 +195,7 @@ def _check_terms(facts: Facts, report: Reporter, backward: Backward, previous: i
         return
     live = {term for term in terms if term.grad is not False}
     # A value that also serves in a term with a gradient is a target or a stabiliser.
-    elsewhere = ancestry([term for term in live if term.grad and not term.leaf], all_inputs)
+    elsewhere = ancestry([term for term in live if not term.leaf], all_inputs)
     found = []
     for term in terms:
         rewrapped = (

@@ -16,7 +16,7 @@ def check(facts: Facts, report: Reporter) -> None:
             if leaf in idle or leaf.escaped or leaf in facts.optimized or leaf in facts.attended:
                 continue
             idle[leaf] = None
-            if not leaf.parameter:
+            if not leaf.parameter and leaf.kind == "tensor":
                 name = report.name(node)
                 report.add(
                     "note",

@@ -31,6 +31,8 @@ from gradsan.static.flow.values import (
 )
 
 PROGRAM_START = 1 << 29  # The times before this are the imports'.
+MOST_STARS = 32  # In an imported file. A name that is not there is sought in them all.
+MOST_FILES = 200  # That one file's walks read.
 
 
 class Program:
@@ -41,7 +43,7 @@ class Program:
         self.main = Globals(0, {"__name__": Const("__main__")}, source=entry.source)
         self.sources = [entry.source]
         self.needs = {entry.real_path}
-        self.unread: list[str] = []  # Why an imported file could not be followed.
+        self.unread: dict[str, None] = {}  # Why an imported file could not be followed.
         self.knows_data = True  # False once the order in which code runs is unknown.
         self.time = 1
         self._scopes: dict[str, Globals | None] = {entry.real_path: self.main}
@@ -69,22 +71,26 @@ class Program:
                 scope.forget_data()
 
     def _open(self, path: str) -> Globals | None:
+        if len(self.needs) > MOST_FILES:
+            self.unread[f"{self.main.source.path} uses more than {MOST_FILES} other files"] = None
+            return None
         try:
             file = self.project.file(
                 path if os.path.isabs(self.main.source.path) else os.path.relpath(path)
             )
         except GradsanError as error:
             self.needs.add(os.path.realpath(path))
-            self.unread.append(str(error))
+            self.unread[str(error)] = None
             return None
         self.needs.add(file.real_path)
         if file.real_path not in self._scopes:
             scope = None
             if isinstance(outline := file.outline, str):
-                self.unread.append(outline)
+                self.unread[outline] = None
             else:
                 scope = Globals(0, {"__name__": Const(path)}, source=file.source, outline=outline)
-                scope.stars = [self.home(scope, node) for node in outline.stars]
+                if len(outline.stars) <= MOST_STARS:
+                    scope.stars = [self.home(scope, node) for node in outline.stars]
                 self.sources.append(file.source)
             self._scopes[file.real_path] = scope
         return self._scopes[file.real_path]

@@ -274,6 +274,8 @@ class Interpreter(Imports):
                 self._note_binding(target, self.scope, old)
             elif not indexed:
                 self.assign(target, old)
+        elif self.mode.enabled is False and isinstance(old, Tensor) and old.node.grad is not False:
+            self.assign(target, self.unknown([old]))
         else:
             self.assign(target, self.combine(node.op, old, value))
 
