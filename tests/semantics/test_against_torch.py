@@ -18,7 +18,7 @@ from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
 from gradsan.source.files import Source
 
-IMPORTS = "import copy, torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+IMPORTS = "import copy, functools, torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 OPERANDS = {
     "a": "u = torch.rand(4, 4, requires_grad=True)\na = u + 0",
     "b": "b = torch.rand(4, 4, requires_grad=True) + 0",

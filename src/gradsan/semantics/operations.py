@@ -65,10 +65,10 @@ saves-other and-second packing loss: cross_entropy
 saves-other and-input and-second packing loss tame: nll_loss
 saves-other and-input tame: batch_norm layer_norm
 saves-other indices: cummax cummin kthvalue max median min sort topk
-may-save: adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d affine_grid baddbmm cumsum
+may-save: adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d affine_grid cumsum
     diag diag_embed diff dropout dropout1d dropout2d dropout3d fft fft2 fftshift flip fliplr flipud
-    fmod fold ifft ifft2 ifftshift interpolate irfft irfft2 lerp pad pixel_shuffle pixel_unshuffle
-    ravel remainder repeat repeat_interleave rfft rfft2 roll tile trace tril triu unfold
+    fold ifft ifft2 ifftshift interpolate irfft irfft2 lerp pad pixel_shuffle pixel_unshuffle
+    ravel repeat repeat_interleave rfft rfft2 roll stft tile trace tril triu unfold
 may-save sum update accumulate elementwise: add
 may-save sum update elementwise: sub
 may-save update: addcdiv addcmul
@@ -87,7 +87,7 @@ discrete: all any argmax argmin argsort bincount bitwise_and bitwise_not bitwise
     logical_or logical_xor long lt multinomial ne nonzero one_hot searchsorted short
 detach: data detach
 escape: item numpy tolist
-constructor: DoubleTensor FloatTensor from_numpy LongTensor Tensor
+constructor: BoolTensor ByteTensor DoubleTensor FloatTensor from_numpy IntTensor LongTensor Tensor
 constructor copy: new_tensor tensor
 copy: as_tensor asarray deepcopy
 move: alias

@@ -1,14 +1,15 @@
 """Tensors with a history pile up over the passes of a loop."""
 
 import ast
+import math
 
 from gradsan.findings.model import Fix
 from gradsan.static.flow.facts import Backward, Facts, between, crossing
 from gradsan.static.flow.values import (
-    Holder,
     Lap,
     Moment,
     Node,
+    Sequence,
     ancestry,
     certain_inputs,
 )
@@ -22,6 +23,11 @@ def check(facts: Facts, report: Reporter) -> None:
     for node, _, backward, fails in reuses(facts):
         if not fails:
             _report_growth(report, node, backward)
+    counters = {
+        node.when.context.laps[-1].occasion: node
+        for node in (facts.nodes if facts.stores else ())
+        if node.op == "counter" and node.when.context.laps
+    }
     first: dict[object, tuple[Moment, Node]] = {}
     for store in facts.stores:
         container = store.container
@@ -33,10 +39,10 @@ def check(facts: Facts, report: Reporter) -> None:
                     report,
                     when,
                     node,
-                    report.name(container),
+                    _holder(report, container, when),
                     "keeps",
                     _detach_stored(report, when, node),
-                    brief=_is_brief(facts, lap, when, container),
+                    brief=_is_brief(facts, counters, when, container),
                 )
                 first[container, store.when.at] = store.when, store.node
     latest: dict[object, tuple[Moment, Node]] = {}
@@ -51,14 +57,38 @@ def check(facts: Facts, report: Reporter) -> None:
             _report(report, when, earlier, name, "chains", _detach_added(report, when))
 
 
-def _is_brief(facts: Facts, lap: Lap, when: Moment, container: Holder) -> bool:
-    """A few forwards, in a list that the function made for itself."""
-    caller = when.context.caller
-    own = caller and container.born > caller.time and isinstance(container.name, ast.Name)
-    match lap.loop:
-        case ast.For(iter=ast.Call(ast.Name("range"), [ast.Constant(int(count))])):
-            return bool(own) and count < _FEW and not facts.backwards_in.get(lap.occasion)
-    return False
+def _holder(report: Reporter, container: Sequence, when: Moment) -> str:
+    """A list inside another container has no name but the way in which the user reaches it."""
+    if container.name:
+        return report.name(container)
+    match when.at:
+        case ast.Call(func=ast.Attribute(value=way)) | ast.Subscript(way) | ast.AugAssign(way):
+            return report.text(way)
+    return report.text(when.at)
+
+
+def _is_brief(facts: Facts, counters: dict[int, Node], when: Moment, container: Sequence) -> bool:
+    """Whether it is a function's own list, which holds a few graphs, or dies with its forwards."""
+    made = container.made.context if container.made else None
+    if not (made and made.definition and isinstance(container.name, ast.Name)):
+        return False
+    if all(moment.context.caller is not made.caller for moment in when.stack()):
+        return False  # It has outlived the call that made it.
+    laps = [lap for lap in when.context.laps if lap.sampled and lap.occasion > container.born]
+    if any(lap.occasion not in counters for lap in laps):
+        return False  # A loop over data.
+    counts = [counters[lap.occasion].constants[0] for lap in laps]
+    known = math.prod(count for count in counts if isinstance(count, int))
+    if None not in counts or known >= _FEW:
+        return known < _FEW
+    trains = any(lap.occasion in facts.backwards_in for lap in laps)
+    return not trains and not _is_returned(made.definition, container.name.id)
+
+
+def _is_returned(function: ast.AST, name: str) -> bool:
+    values = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
+    parts = (part for value in values for part in getattr(value, "elts", [value]))
+    return any(isinstance(part, ast.Name) and part.id == name for part in parts)
 
 
 def _known_inputs(node: Node) -> list[Node]:
@@ -95,7 +125,7 @@ def _is_occasional(when: Moment, lap: Lap) -> bool:
 
 
 def _is_leak(
-    facts: Facts, lap: Lap, when: Moment, node: Node, following: Node, container: Holder | None
+    facts: Facts, lap: Lap, when: Moment, node: Node, following: Node, container: Sequence | None
 ) -> bool:
     """`node` and `following` are kept in two passes of the loop of `lap`."""
     if not lap.sampled or node.leaf or _is_occasional(when, lap):

@@ -14,6 +14,7 @@ from gradsan.static.flow.values import (
     External,
     Instance,
     Mapping,
+    Method,
     Sequence,
     Stream,
     Tensor,
@@ -25,8 +26,10 @@ from gradsan.static.flow.values import (
 
 SAMPLED_LAPS = 2  # Enough to see what one pass leaves for the next.
 _LONGEST_EXACT_RANGE = 3
+_LONGEST_COUNTED_RANGE = 1 << 20
 _MOST_UNKNOWN_KEYS = 16
 _PLAIN = {"print", "str", "repr", "format", "id", "type", "bool", "any", "all", "open"}
+_PLAIN |= {"callable", "issubclass"}
 
 
 def unwrapped(value: Value) -> Value:
@@ -188,26 +191,34 @@ def extend(m: Machine, sequence: Sequence, items: tuple[Value, ...], exact: bool
 
 
 def method(m: Machine, container: Value, name: str, arguments: Arguments) -> Value | None:
-    first = arguments.get(0)
+    if isinstance(container, Sequence) and container.kind == "partial":
+        return _call_partial(m, container, arguments)
+    if name in ("index", "count"):
+        return m.number()
     if name in ("pop", "popleft", "popitem", "remove"):
         return remove_from(m, container)
     if isinstance(container, Sequence):
-        if name in ("append", "appendleft", "add", "insert") and arguments.positional:
-            extend(m, container, (arguments.positional[-1],), exact=name == "append")
-        elif name == "extend" and first:
-            more = collect(m, first)
-            extend(m, container, more.items, more.exact)
-        elif name == "clear":
-            m.facts.emptied.add(container)
-            m.set(container, "items", ())
-        elif name == "copy":
-            return collect(m, container)
-        elif name in ("reverse", "sort"):
-            m.set(container, "exact", False)
-        else:
-            return None
-        return NONE
+        return _of_sequence(m, container, name, arguments)
     return _of_mapping(m, container, name, arguments) if isinstance(container, Mapping) else None
+
+
+def _of_sequence(m: Machine, container: Sequence, name: str, arguments: Arguments) -> Value | None:
+    first = arguments.get(0)
+    if name in ("append", "appendleft", "add", "insert") and arguments.positional:
+        extend(m, container, (arguments.positional[-1],), exact=name == "append")
+    elif name == "extend" and first:
+        more = collect(m, first)
+        extend(m, container, more.items, more.exact)
+    elif name == "clear":
+        m.facts.emptied.add(container)
+        m.set(container, "items", ())
+    elif name == "copy":
+        return collect(m, container)
+    elif name in ("reverse", "sort"):
+        m.set(container, "exact", False)
+    else:
+        return None
+    return NONE
 
 
 def _of_mapping(m: Machine, container: Mapping, name: str, arguments: Arguments) -> Value | None:
@@ -219,8 +230,40 @@ def _of_mapping(m: Machine, container: Mapping, name: str, arguments: Arguments)
     if name == "items":
         pairs = (m.sequence(p, kind="tuple") for p in zip(keys.items, values, strict=True))
         return m.sequence(pairs, keys.exact, "members")
-    if name in ("clear", "update", "setdefault"):
+    changed = _change_mapping(m, container, name, arguments)
+    if changed is None and name in ("clear", "update", "setdefault"):
         m.escape([remove_from(m, container)])
+    return changed
+
+
+def _change_mapping(m: Machine, mapping: Mapping, name: str, arguments: Arguments) -> Value | None:
+    """Only where every key is known."""
+    given = arguments.positional
+    if arguments.rest:
+        return None
+    if name == "copy" and _is_exact(mapping):
+        return m.mapping(dict(mapping.slots))
+    if name == "update" and all(isinstance(v, Mapping) and _is_exact(v) for v in given):
+        for entries in (*(v.slots for v in given if isinstance(v, Mapping)), arguments.named):
+            for key, value in list(entries.items()):
+                m.set(mapping, key, value)
+        return NONE
+    if (
+        name == "setdefault"
+        and len(given) == 2
+        and (found := has_key(mapping, given[0])) is not None
+    ):
+        if not found:
+            set_item(m, mapping, *given)
+        return _look_up(m, mapping, given[0], None)
+    return None
+
+
+def _call_partial(m: Machine, partial: Sequence, arguments: Arguments) -> Value | None:
+    match partial.items:
+        case (Mapping(slots=named), function, *given) if not partial.escaped:
+            given += arguments.positional
+            return m.call(function, Arguments(given, named | arguments.named, arguments.rest))
     return None
 
 
@@ -246,7 +289,22 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return m.number() if answer is None else Const(answer)
     if name in ("hasattr", "getattr", "setattr"):
         return _by_name(m, name, first, arguments)
-    return _over_items(m, name, first, arguments)
+    return _over_items(m, name, first, arguments) or _with_function(m, name, first, arguments)
+
+
+def _with_function(m: Machine, name: str, function: Value, arguments: Arguments) -> Value | None:
+    given = arguments.positional
+    if name == "functools.partial":
+        parts = [m.mapping(dict(arguments.named)), *given]
+        return Method(m.sequence(parts, kind="partial"), "__call__")
+    if name != "map" or len(given) != 2 or isinstance(function, Tensor):
+        return None
+    source = unwrapped(given[1])
+    if isinstance(source, Sequence) and source.exact:
+        return m.sequence([m.call(function, Arguments([v])) for v in source.items], kind="lazy")
+    if isinstance(source, Stream):
+        return Stream(lambda: m.call(function, Arguments([source.make()])), (function, source))
+    return None
 
 
 def _make(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -333,25 +391,38 @@ def _over_items(m: Machine, name: str, first: Value, arguments: Arguments) -> Va
         return _zip(m, [None, first], counted=len(arguments.values()) == 1)
     if name == "zip":
         return _zip(m, [*given])
-    if name == "reversed" and isinstance(first, Sequence):
+    if name == "reversed" and isinstance(first := unwrapped(first), Sequence):
         return m.sequence(first.items[::-1], first.exact)
-    if name in ("reversed", "iter") and isinstance(first, Stream):
-        return first
-    if name == "next" and isinstance(first, Stream):
-        return first.make()
     if name == "itertools.chain":
         parts = [collect(m, part) for part in given]
         items = [item for part in parts for item in part.items]
         return m.sequence(items, all(part.exact for part in parts), "members")
+    return _step_through(m, name, first) if name in ("reversed", "iter", "next") else None
+
+
+def _step_through(m: Machine, name: str, iterable: Value) -> Value | None:
+    if isinstance(iterable, Stream):
+        return iterable.make() if name == "next" else iterable
+    if isinstance(iterable, Sequence) and iterable.kind == "members":  # Such as parameters.
+        return m.one_of([*iterable.items, m.unknown()]) if name == "next" else iterable
     return None
 
 
 def _range(m: Machine, bounds: list[Any]) -> Value:
+    count = None
     if 0 < len(bounds) <= 3 and all(type(b) is int for b in bounds) and bounds[2:] != [0]:
-        numbers = range(*bounds)[: _LONGEST_EXACT_RANGE + 1]
-        if len(numbers) <= _LONGEST_EXACT_RANGE:
+        count = len(numbers := range(*bounds)[:_LONGEST_COUNTED_RANGE])
+        if count <= _LONGEST_EXACT_RANGE:
             return m.sequence(map(Const, numbers), kind="range")
-    return Stream(lambda: m.number("counter"))
+
+    def counter() -> Tensor:
+        number = m.number("counter")
+        if count or len(bounds) < 3:  # With a stride, it goes over batches.
+            number.node.constants = (count,)
+            m.facts.nodes.append(number.node)
+        return number
+
+    return Stream(counter)
 
 
 def _zip(m: Machine, parts: list[Value | None], counted: bool = False) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
-from gradsan.static.flow import autograd, containers, data, modules, optimizers, tensors
+from gradsan.static.flow import autograd, containers, data, modules, optimizers, shapes, tensors
 from gradsan.static.flow.facts import NEARBY, Clear, Handling, ModuleEvent, Step, Touch, between
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -33,6 +33,15 @@ _TAKES_ARRAYS |= {"exp", "log", "sqrt", "sin", "cos"}
 # These look at their arguments, and neither keep nor change them.
 _OBSERVERS = {"logging", "time", "os", "sys", "json", "warnings", "matplotlib", "gc"}
 _TORCH_OBSERVERS = {"save", "clip_grad_norm_", "clip_grad_value_", "allclose", "equal", "numel"}
+_FIGURES = {
+    "finfo",
+    "iinfo",
+    "Size",
+    "device_count",
+    "current_device",
+    "get_rank",
+    "get_world_size",
+}
 _SEEDING = {"manual_seed", "set_rng_state"}
 
 
@@ -52,8 +61,8 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         if package == "math":
             return autograd.cut(m, "math", given, "number")
         return autograd.cut(m, "numpy", given, "unknown")
-    elif name == "copy.deepcopy" and first:
-        return modules.copy(m, first, {})
+    elif handler := _ELSEWHERE.get(name):
+        result = handler(m, last, arguments)
     elif package == "tqdm" and first:
         return containers.call(m, "range", arguments) or first if last == "trange" else first
     elif package in _OBSERVERS:
@@ -107,7 +116,7 @@ def unknown_method(m: Machine, receiver: Tensor, name: str, arguments: Arguments
     else:
         m.escape(receiver.aliases)
         if receiver.node.grad is False and all(map(_is_plain, arguments.values())):
-            return autograd.operate(m, "clone", [receiver], "unknown")
+            return autograd.operate(m, "other", [receiver], "unknown")
         return opaque(m, receiver, arguments)
     return m.unknown()
 
@@ -184,10 +193,47 @@ def _torch(m: Machine, home: str, name: str, arguments: Arguments) -> Value | No
     if home.startswith("torch.distributions") and name[0].isupper() and plain:
         given = m.sequence(tensors_in(arguments.values()), kind="tuple")
         return m.instance("distribution", given=given)
+    return arguments.get(0) if home == "torch.nn.init" else _unlisted(m, home, name, arguments)
+
+
+def _unlisted(m: Machine, home: str, name: str, arguments: Arguments) -> Value | None:
+    """What can be said of a function of torch's that is in no table."""
     if name.startswith("set_default_"):
         m.set(m.world, "dtype", None)
         m.set(m.world, "device", None)
-    return arguments.get(0) if home == "torch.nn.init" else None
+    elif name.startswith("is_") or name in _FIGURES:
+        return m.number()
+    elif home in _OPERATION_HOMES and not name.endswith("_"):
+        given = tensors_in(arguments.values())
+        plain = all(isinstance(v, Tensor | Const | Sequence) for v in arguments.values())
+        constant = plain and all(t.kind != "unknown" and t.node.grad is False for t in given)
+        if constant and any(t.kind == "tensor" for t in given):
+            if arguments.named.keys().isdisjoint(("out", "requires_grad", "inplace")):
+                return m.unknown(given, False)
+    return None
+
+
+def _einops(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """Its result may be a view or a copy, in any order."""
+    if name == "Rearrange":
+        return modules.initialise(m, m.instance("module"), "Flatten", Arguments([]))
+    given = tensors_in(arguments.positional[:1])
+    if not given:
+        return None
+    result = autograd.operate(m, "reshape" if name == "rearrange" else "repeat", given)
+    result.overlaps = given[0]
+    shapes.amend(result, permuted=True)
+    return result
+
+
+def _copy(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    first = arguments.get(0, "x")
+    return first and modules.copy(m, first, {})
+
+
+def _buffer(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    data = arguments.get(0, "data")
+    return tensors.as_leaf(m, name, data, data.node.grad) if isinstance(data, Tensor) else None
 
 
 def _parameter(m: Machine, name: str, arguments: Arguments) -> Value:
@@ -241,8 +287,8 @@ def _ask(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if name == "device":
         return first if isinstance(first, Const) else m.number()
     if name == "is_tensor":
-        return Const(True) if isinstance(first, Tensor) and first.kind == "tensor" else None
-    return None if m.mode.enabled is None else Const(m.mode.enabled)
+        return Const(True) if isinstance(first, Tensor) and first.kind == "tensor" else m.number()
+    return m.number() if m.mode.enabled is None else Const(m.mode.enabled)
 
 
 def _switch(m: Machine, name: str, arguments: Arguments) -> Value:
@@ -314,7 +360,9 @@ def helper_method(m: Machine, helper: Instance, name: str, arguments: Arguments)
     if name == "log_prob":
         return autograd.operate(m, "logaddexp", given, "tensor")
     if name == "rsample":
-        return autograd.operate(m, "add", given, "tensor")
+        sample = autograd.operate(m, "add", given, "tensor")
+        sample.node.wide = min(sample.node.wide, 1)  # A covariance has one dimension more.
+        return sample
     return m.unknown(given)
 
 
@@ -325,6 +373,12 @@ def mode_of(value: Value) -> Mode | None:
     return None
 
 
+_ELSEWHERE: dict[str, Callable[[Machine, str, Arguments], Value | None]] = {
+    "copy.deepcopy": _copy,
+    **dict.fromkeys(
+        ["einops.rearrange", "einops.repeat", "einops.layers.torch.Rearrange"], _einops
+    ),
+}
 _BY_NAME: dict[str, Callable[[Machine, str, Arguments], Value | None]] = {
     **dict.fromkeys(SWITCHES, _switch),
     **dict.fromkeys(_TORCH_OBSERVERS | _SEEDING, _observe),
@@ -334,5 +388,7 @@ _BY_NAME: dict[str, Callable[[Machine, str, Arguments], Value | None]] = {
     "backward": _autograd,
     "checkpoint": _checkpoint,
     "Parameter": _parameter,
+    "Buffer": _buffer,
+    **dict.fromkeys(["weight_norm", "spectral_norm"], modules.normalise_weight),
     "GradScaler": _scaler,
 }

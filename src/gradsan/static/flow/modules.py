@@ -29,6 +29,7 @@ HOOKS = "#hooks"
 CONTAINERS = {"Sequential", "ModuleList", "ParameterList", "ModuleDict", "ParameterDict"}
 LAYERS = {"Module", *CONTAINERS, *layers.LAYERS_WITH_WEIGHTS, *layers.PLAIN_LAYERS}
 _OPTIONS = {"reduction", "beta", "return_indices"}  # They change what a layer saves or gives.
+_RAW_WEIGHTS = {"weight_norm": "weight_v", "spectral_norm": "weight_orig"}
 _MOST_MODULES = 400
 
 
@@ -73,6 +74,19 @@ def _make_weights(m: Machine, module: Instance, arguments: Arguments) -> None:
         if op in ("linear", "embedding"):
             shapes.amend(weight, rank=2 if name == "weight" else 1)
         module.slots[name] = weight
+
+
+def normalise_weight(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """`weight_norm` and `spectral_norm`: each forward computes the weight from a parameter."""
+    layer = arguments.get(0, "module")
+    if not isinstance(layer, Instance) or layer.cls or arguments.get(1, "name"):
+        return None
+    weight = layer.slots.get("weight")
+    if not (isinstance(weight, Tensor) and weight.parameter):
+        return None
+    m.set(layer, _RAW_WEIGHTS[name], weight)
+    m.set(layer, "weight", m.wrap(m.unknown([weight]).node))
+    return layer
 
 
 def _content(m: Machine, layer: str, arguments: Arguments) -> Value:
@@ -131,7 +145,10 @@ def is_fully_known(module: Instance) -> bool:
 def set_attribute(m: Machine, module: Instance, name: str, value: Value) -> None:
     old = module.slots.get(name)
     node = value.node if isinstance(value, Tensor) else None
-    m.facts.attributes.append(Attribute(m.now(), module, name, value, old, node))
+    if node and node.op == "Buffer":
+        m.set(module, f"#buffer {name}", NONE)
+    else:
+        m.facts.attributes.append(Attribute(m.now(), module, name, value, old, node))
     m.set(module, name, value)
 
 
@@ -202,6 +219,8 @@ def _apply_weights(
     op = layers.LAYERS_WITH_WEIGHTS[layer]
     given = tensors_in(arguments.values())
     weights = tensors_in(module.slots[k] for k in ("weight", "bias") if k in module.slots)
+    if raw := tensors_in(module.slots[k] for k in _RAW_WEIGHTS.values() if k in module.slots):
+        weights[:1] = [autograd.operate(m, "normalize", raw)]
     if layer == "Embedding" and settings.flag(None, "max_norm", False) and weights:
         mode = m.mode
         m.set(m.world, "mode", mode._replace(enabled=False))

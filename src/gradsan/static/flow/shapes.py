@@ -107,12 +107,15 @@ def of_slice(tensor: Tensor, keys: tuple[Value, ...]) -> Layout:
 def size_by(tensor: Tensor, name: str, arguments: Arguments) -> None:
     """Note the shape that a factory, a `view` or a `reshape` is given."""
     given = arguments.positional
-    if name in _SIZE_POSITION and given:
+    if "size" in arguments.named:
+        given = [arguments.named["size"]]
+    elif name in _SIZE_POSITION and given:
         given = [given[_SIZE_POSITION[name]]]
     elif name in ("arange", "randperm", "linspace"):
         amend(tensor, rank=1)
-        count = arguments.get(2, "steps") if name == "linspace" else given[0] if given else None
-        tensor.node.wide = is_several(count) and (name == "linspace" or len(given) == 1)
+        alone = len(given) == 1 and arguments.named.keys().isdisjoint(("end", "step"))
+        count = arguments.get(2, "steps") if name == "linspace" else given[0] if alone else None
+        tensor.node.wide = is_several(count)
         return
     elif name == "tensor" and given and isinstance(given[0], Sequence):
         tensor.node.wide = given[0].exact and len(given[0].items) > 1

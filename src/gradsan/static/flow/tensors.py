@@ -370,7 +370,7 @@ def factory(m: Machine, name: str, arguments: Arguments, like: Tensor | None = N
         node.dtype, node.device = like.node.dtype, like.node.device
     elif name == "DoubleTensor":
         node.dtype = "float64"
-    elif name in ("randint", "randperm", "LongTensor") or (
+    elif name in ("randint", "randperm", *layers.INTEGERS) or (
         name == "arange" and all(type(literal(v)) is int for v in arguments.positional or [NONE])
     ):
         node.dtype = "integer"
