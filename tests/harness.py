@@ -22,6 +22,8 @@ also_preloaded = None  # The fixture `frameworks` sets it.
 
 # GRADSAN_STRICT makes a failure inside gradsan raise instead of switching a check off.
 os.environ.update(OMP_NUM_THREADS="1", NO_COLOR="1", GRADSAN_STRICT="1")
+# As in pyproject.toml, for the tests' own runs of pytest: these take 0.4 s to import.
+os.environ["PYTEST_ADDOPTS"] = "-p no:pytest-lsp -p no:asyncio"
 _SEARCHED = os.environ.get("PYTHONPATH"), str(ROOT / "tests" / "startup")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _SEARCHED))
 

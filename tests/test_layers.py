@@ -9,7 +9,7 @@ SOURCE = harness.ROOT / "src" / "gradsan"
 # Each may import those before it.
 BASE = ["errors", "files", "patching", "semantics", "findings", "source"]
 ENGINES = ["runtime", "static", "repair", "output"]
-DOORS = ["cli", "api", "ipython", "pytest_plugin", "__init__", "__main__"]
+DOORS = ["cli", "lsp", "api", "ipython", "pytest_plugin", "__init__", "__main__"]
 ALLOWED = {
     **{name: BASE[: index + 1] for index, name in enumerate(BASE)},
     "torch_internals": ["torch_internals"],
@@ -88,7 +88,7 @@ def test_only_the_run_time_parts_import_torch():
             assert in_rule or parts[0] in ("runtime", "ops", "torch_internals"), module
 
 
-@pytest.mark.parametrize("package", ["runtime", "static", "repair", "rules"])
+@pytest.mark.parametrize("package", ["runtime", "static", "repair", "rules", "lsp"])
 def test_no_circle_of_imports(package):
     from graphlib import TopologicalSorter
 

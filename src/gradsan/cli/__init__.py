@@ -14,6 +14,7 @@ _COMMANDS = {
     "run": "run a program and name the lines that cause its autograd bugs",
     "why": "run a short trial, and say why some parameters train or do not",
     "check": "find autograd bugs in source files and notebooks without running them",
+    "lsp": "serve the findings of `check` to an editor, on standard input and output",
     "fix": "patch a program's autograd bugs, and prove the patch by running it",
     "report": "show, merge or convert saved reports",
     "explain": "explain a rule, a symptom, or an error message of PyTorch's",

@@ -7,13 +7,14 @@ Each line of a `text` block is a message of PyTorch's, in which `<word>` stands 
 import re
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Page:
     rule: str
     text: str
+    file: Path
 
     @property
     def problem(self) -> str:
@@ -35,5 +36,5 @@ class Page:
 @cache
 def page(rule: str) -> Page:
     """Raises `OSError` for a rule that this version does not have."""
-    file = resources.files("gradsan") / "rules" / re.sub(r"\W", "_", rule) / "page.md"
-    return Page(rule, file.read_text(encoding="utf-8"))
+    file = Path(__file__).parent.parent / "rules" / re.sub(r"\W", "_", rule) / "page.md"
+    return Page(rule, file.read_text(encoding="utf-8"), file)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _KEYS = ("select", "ignore", "include", "exclude", "ignore-parameters")
-_COMMENT = re.compile(r"#\s*gradsan:\s*ignore\b\s*(?:\[([^\]]*))?")
+IGNORE_COMMENT = re.compile(r"#\s*gradsan:\s*ignore\b\s*(?:\[([^\]]*))?")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def comment_suppresses(line: str, rule: str) -> bool:
-    comment = _COMMENT.search(line)
+    comment = IGNORE_COMMENT.search(line)
     if comment is None:
         return False
     return comment[1] is None or rule in (name.strip() for name in comment[1].split(","))

@@ -1,0 +1,1 @@
+"""`gradsan lsp`: the findings of `gradsan check`, in an editor."""
