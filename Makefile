@@ -49,7 +49,7 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.tested: $(VENV)/.installed
-	$(INSTALL) $(TORCH) --editable '.[test,lint]'
+	$(INSTALL) $(TORCH) --editable '.[test,lint,lsp]'
 	$(COMPILE)
 	touch $@
 
@@ -63,5 +63,5 @@ test-python%: .venv-python%/.tested
 .venv-python%/.tested: pyproject.toml
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge pip \
 		python=$(subst -torch, pytorch-cpu=,$*)
-	$(@D)/bin/python -m pip install --quiet --editable '.[test]'
+	$(@D)/bin/python -m pip install --quiet --editable '.[test,lsp]'
 	touch $@

@@ -378,6 +378,10 @@ def test_a_plain_client_with_utf8_and_crlf_to_a_clean_exit(folder, monkeypatch, 
         editor.shows((folder / "other.py").as_uri(), STALE)
         uri = editor.open((folder / "gan.py").as_uri(), text)
         assert editor.under(text, editor.shows(uri, STALE)[0].range) == "D(fake)"
+        editor.type(uri, "D(fake)", "D(fake.detach())")
+        editor.shows(uri)
+        editor.type(uri, ".detach()", "")
+        editor.shows(uri, STALE)
         editor.type(uri, "    opt_g.zero_grad()\r\n", "")
         editor.type(uri, text[text.index("    opt_d.zero") : text.index("    opt_g.zero")], "")
         editor.shows(uri, "uncleared-grad")
