@@ -26,22 +26,32 @@ class Finder:
     """Remembers what it has seen of the folders."""
 
     def __init__(self) -> None:
+        self._folders: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._roots: dict[str, tuple[str, ...]] = {}
         self._parts: dict[tuple[str, str], Module | None] = {}
 
+    def folder_of(self, source: Source) -> str:
+        """Python looks beside the file that a link points to."""
+        if source.path not in self._folders:
+            resolve = os.path.realpath if os.path.islink(source.path) else os.path.abspath
+            self._folders[source.path] = os.path.dirname(resolve(source.path))
+        return self._folders[source.path]
+
+    def is_in_package(self, source: Source) -> bool:
+        return bool(self._package(self.folder_of(source)).file)
+
     def search_path(self, source: Source) -> tuple[str, ...]:
         """Where its absolute imports may lie, the likeliest first."""
-        folder = folder_of(source)
+        folder = self.folder_of(source)
         if folder not in self._roots:
             self._roots[folder] = self._roots_above(folder)
-        added = _added_to_path(source, folder) if "sys.path" in source.text else []
-        return (*added, *self._roots[folder])
+        return (*_added_to_path(source, folder), *self._roots[folder])
 
     def absolute(self, dotted: str, importer: str, roots: tuple[str, ...]) -> Module | None:
         top, *rest = dotted.split(".")
         found = []
-        for root in () if top in _NEVER_LOCAL else roots:
+        for root in roots:
             module = self.within(Module("", root), top, *rest)
             if module is None or module == Module(importer):
                 continue
@@ -51,10 +61,12 @@ class Finder:
         return next((module for module in found if module.file), found[0] if found else None)
 
     def relative(self, dotted: str, level: int, importer: Source) -> Module | None:
-        folder = folder_of(importer)
+        folder = self.folder_of(importer)
         for _ in range(level - 1):
             folder = os.path.dirname(folder)
-        return self.within(self._package(folder), *filter(None, dotted.split(".")))
+        if not dotted:
+            return self._package(folder)
+        return self.within(Module("", folder), *dotted.split("."))
 
     def within(self, package: Module, *names: str) -> Module | None:
         for name in names:
@@ -101,16 +113,14 @@ class Finder:
         return tuple(dict.fromkeys([*roots, *sources, *chain[: end + 1]]))
 
 
-def folder_of(source: Source) -> str:
-    """Python looks beside the file that a link points to."""
-    resolve = os.path.realpath if os.path.islink(source.path) else os.path.abspath
-    return os.path.dirname(resolve(source.path))
+def may_be_local(dotted: str) -> bool:
+    return dotted.partition(".")[0] not in _NEVER_LOCAL
 
 
 def _added_to_path(source: Source, folder: str) -> list[str]:
     """The words in each new entry, from the file's folder or, if it is computed, one above."""
     found = []
-    for statement in syntax.statements(source.tree):
+    for statement in syntax.statements(source.tree) if "sys.path" in source.text else ():
         call = statement.value if isinstance(statement, ast.Expr) else None
         if isinstance(call, ast.Call) and call.args and syntax.dotted(call.func) in _PATH_CHANGES:
             entry = call.args[-1]

@@ -14,10 +14,10 @@ class Outline:
     """A function, class or import needs only its own statement. A variable needs all those that
     mention it, as `model.eval()` does, and so on for the other variables in them."""
 
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, body: list[ast.stmt]) -> None:
         self.stars: list[ast.ImportFrom] = []
         self.public: frozenset[str] | None = None  # `__all__`, if it is a plain list.
-        self._body = [statement for statement in tree.body if not is_main_guard(statement)]
+        self._body = [statement for statement in body if not is_main_guard(statement)]
         bound = [list(self._names_bound(statement)) for statement in self._body]
         self._binders: dict[str, int] = {}
         self._leaders = list(range(len(self._body)))

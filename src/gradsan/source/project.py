@@ -22,7 +22,7 @@ class File:
     def outline(self) -> Outline | str:
         """Or why there is none."""
         try:
-            return Outline(self.source.tree)
+            return Outline(self.source.tree.body)
         except GradsanError as error:
             return str(error)
 
@@ -38,16 +38,14 @@ class Project:
         self._kept: dict[str, File] = {}  # The one that was last used comes last.
         self._size = 0
 
-    def file(self, path: str, keep: bool = True) -> File:
+    def file(self, path: str) -> File:
         """Raises `GradsanError` for one that cannot be read."""
         real = self._real.get(path) or self._real.setdefault(path, os.path.realpath(path))
         found = self._held.get(real)
         if found is None:
-            kept = self._drop(real)
-            found = kept or File(read(self._spellings.get(real, path)), real)
-            if keep or kept:
-                self._kept[real] = found
-                self._size += len(found.source.data)
+            found = self._drop(real) or File(read(self._spellings.get(real, path)), real)
+            self._kept[real] = found
+            self._size += len(found.source.data)
             while self._size > _MOST_KEPT:
                 self._drop(next(iter(self._kept)))
         return found

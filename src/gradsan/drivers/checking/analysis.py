@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradsan import rules
@@ -30,29 +30,40 @@ _MOST_DIFFS = 20  # For one rule. Each costs a parse of the file.
 
 @dataclass(frozen=True)
 class Outcome:
-    report: Report = field(default_factory=Report)  # Its places may lie in imported files.
+    report: Report  # Its places may lie in imported files.
     problems: tuple[str, ...] = ()  # Why the file, or a cell of it, could not be checked.
     needs: frozenset[str] = frozenset()  # The real paths of the files that were read.
     checked: bool = True
 
 
 def check_file(path: str, project: Project, settings_of: SettingsOf) -> Outcome:
-    collecting, needs = gc.isenabled(), {os.path.realpath(path)}
-    gc.disable()  # Collecting in the midst of a file scans its whole tree again and again.
+    """The project's trees are large and have no cycles, so the collector is kept off them."""
+    collecting = gc.isenabled()
+    gc.disable()
     try:
-        program = Program(project, project.file(path, keep=False))
+        return _outcome(path, project, settings_of)
+    finally:
+        gc.collect(0)  # The stand-ins.
+        gc.freeze()
+        if collecting:
+            gc.enable()
+
+
+def _outcome(path: str, project: Project, settings_of: SettingsOf) -> Outcome:
+    needs: set[str] = set()
+    try:
+        _ = (file := project.file(path)).source.tree
+        gc.freeze()
+        program = Program(project, file)
         needs = program.needs
-        return Outcome(_check(program, settings_of), program.main.source.skipped, frozenset(needs))
+        return Outcome(_check(program, settings_of), file.source.skipped, frozenset(needs))
     except GradsanError as error:
         problem = str(error)
     except Exception as error:
         if os.environ.get("GRADSAN_STRICT"):
             raise
         problem = f"cannot check {path}: a bug in gradsan: {error!r}"
-    finally:
-        if collecting:
-            gc.enable()
-    return Outcome(problems=(problem,), needs=frozenset(needs), checked=False)
+    return Outcome(Report(), (problem,), frozenset({os.path.realpath(path), *needs}), checked=False)
 
 
 def check_source(source: Source, settings: Settings) -> Report:

@@ -175,6 +175,12 @@ class Facts:
     lost: list[Node] = field(default_factory=list)  # Handed to code that we cannot see.
     unseen: set[str] = field(default_factory=set)  # Attributes used by callbacks and generators.
 
+    @property
+    def of_training(self) -> int:
+        """How many of the events so far concern a model or its gradients."""
+        events = (self.backwards, self.steps, self.grad_reads, self.optimizers, self.handlings)
+        return sum(map(len, events)) + len(self.modules) + len(self.attributes)
+
     def prepend(self, earlier: Facts) -> None:
         for name, own in vars(self).items():
             if isinstance(own, list):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from gradsan.errors import GradsanError
 from gradsan.source.files import Source
-from gradsan.source.modules import Module
+from gradsan.source.modules import Module, may_be_local
 from gradsan.source.project import File, Project
 from gradsan.static.flow.expressions import Expressions
 from gradsan.static.flow.facts import Facts
@@ -52,6 +52,8 @@ class Program:
 
     def find(self, importer: Source, dotted: str, level: int) -> Module | None:
         finder = self.project.finder
+        if not (level or may_be_local(dotted)):
+            return None
         if level:
             return finder.relative(dotted, level, importer)
         if importer.path not in self._roots:

@@ -33,6 +33,7 @@ from gradsan.static.flow.values import (
 )
 
 DEEPEST_CALL = 16
+_BARREN_STEPS = 200
 _MEMBER_KINDS = {"staticmethod", "classmethod", "property"}
 _TRANSPARENT = {"compile", "script", "wraps", "abstractmethod", "override", "final"}
 _CATCH_ALL = {"RuntimeError", "ValueError", "TypeError", "Exception", "BaseException"}
@@ -55,6 +56,8 @@ class Interpreter(Imports):
         self.reserve = 0  # With no more fuel than this, calls into other files are not followed.
         self.deepest = DEEPEST_CALL
         self.executed: set[Definition] = set()
+        # Long functions in which nothing of torch's happened. They are not walked again.
+        self._barren: set[Definition] = set()
         self.returned: list[Value] = []
         # The changes of arms that jumped away, to be merged where they land.
         self._jumped: list[tuple[Exit, Changes]] = []
@@ -79,9 +82,11 @@ class Interpreter(Imports):
         )
         active = 0 if is_model else sum(m.context.definition is node for m in caller.stack())
         too_far = self.fuel < self.reserve and function.scope.globals() is not self.program.main
-        if function.opaque or too_far or caller.context.depth >= self.deepest or active > 3:
+        too_far = too_far or caller.context.depth >= self.deepest or active > 3
+        if function.opaque or too_far or (node in self._barren and not _trainable(arguments)):
             return self.blur(function, *arguments.values())
         self.executed.add(node)
+        fuel, events = self.fuel, self.facts.of_training
         scope = Scope(caller.time, self._parameters(function, arguments), parent=function.scope)
         outer = (self.scope, self.function, self.returned, self.yielded, self._jumped)
         self.scope, self.function, self.returned, self.yielded = scope, function, [], []
@@ -111,6 +116,8 @@ class Interpreter(Imports):
         else:
             result = self.join_all(self.returned or [self.unknown()], caller.time)
         self.scope, self.function, self.returned, self.yielded, self._jumped = outer
+        if fuel - self.fuel > _BARREN_STEPS and events == self.facts.of_training:
+            self._barren.add(node)
         return result
 
     def _parameters(self, function: Function, arguments: Arguments) -> dict[str, Value]:
@@ -422,6 +429,12 @@ class Interpreter(Imports):
             node = node.value
         found = self.evaluate(node) if isinstance(node, ast.Name) else None
         return isinstance(found, External) and found.name.partition(".")[0] in library.NEUTRAL
+
+
+def _trainable(arguments: Arguments) -> bool:
+    values = arguments.values()
+    known = any(isinstance(value, Instance) and value.kind for value in values)
+    return known or any(tensor.node.grad for tensor in tensors_in(values))
 
 
 def _catches_torch_errors(handler: ast.ExceptHandler) -> bool:

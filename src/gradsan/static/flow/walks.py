@@ -1,13 +1,12 @@
 """Where to start walking: the program itself, then the code that it was not seen to call."""
 
 import ast
-import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gradsan.source.outline import is_main_guard
+from gradsan.source.outline import Outline
 from gradsan.static.flow import autograd
+from gradsan.static.flow.clues import Clues
 from gradsan.static.flow.facts import Facts
 from gradsan.static.flow.frameworks import entries
 from gradsan.static.flow.imports import PROGRAM_START, Program
@@ -36,18 +35,7 @@ _FRAGMENT_DEPTH = 4
 _MOST_MAINS = 4
 # Other files' functions are followed during this many further steps, at the start of a walk.
 IMPORTED_STEPS = 60_000
-IMPORTED_FRAGMENT_STEPS = 1_000
-
-# Code with none of these words, walked by itself, could yield no finding.
-_TRAINS = re.compile(r"(?:\.|manual_)backward\(|autograd\.grad\(")
-_OF_INTEREST = re.compile(
-    _TRAINS.pattern
-    + r"|requires_grad(?:_\(| ?= ?True)|\bVariable\b|volatile|\.data(?:\.\w+_\(| [-+]=)"
-)
-_WRITES = re.compile(r"[a-z]_\(|[-+*/]= |\] = |inplace")
-_STEPS = ("def training_step(", "def compute_loss(")
-_WORTH_A_WALK = ("Module", "numpy", "optim", "def backward(", "def forward(", *_STEPS)
-_WORDS = ("backward", "autograd", "requires_grad", "Variable", "volatile", ".data")
+IMPORTED_FRAGMENT_STEPS = 100
 
 
 class Walks:
@@ -56,8 +44,8 @@ class Walks:
     def __init__(self, program: Program) -> None:
         self.program, self.source = program, program.main.source
         self.cut_short = False  # The program itself was too long to follow to its end.
-        self._lines = [line for cell in self.source.cells.values() for line in cell]
-        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
+        self._clues = Clues(self.source, program.project.finder.is_in_package(self.source))
+        self._fuel = 0
         self._time = PROGRAM_START
         self._lost: list[Function] = []
         self._functions: list[Function] = []
@@ -65,42 +53,38 @@ class Walks:
         self._forgotten: set[Scope] = set()
 
     def __iter__(self) -> Iterator[Facts]:
-        body = self.source.tree.body
-        text = "".join(self._lines)
-        script = self.source.is_notebook or any(map(_acts, body))
-        if not (script or "torch" in text or "backward" in text or "def forward(" in text):
-            return
-        marked = [
-            number
-            for number, line in enumerate(self._lines if any(w in text for w in _WORDS) else (), 1)
-            if _OF_INTEREST.search(line)
-        ]
-        if not (marked or script) and not any(word in text for word in _WORTH_A_WALK):
-            return
-        facts = self._walk(lambda m: m.execute(body), self._fuel, IMPORTED_STEPS)
-        self.cut_short = facts.cut_short and bool(marked or facts.backwards)
+        body, waiting = self._clues.worth_running()
+        self.program.main.outline = Outline(waiting) if waiting else None
+        stages = [self._program(body), self._handed_to_launchers(), self._left_to_frameworks()]
+        for stage in [*stages, self._uncalled()] if body else ():
+            self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._clues.lines)
+            yield from stage
+
+    def _program(self, body: list[ast.stmt]) -> Iterator[Facts]:
+        imported = IMPORTED_STEPS if self._clues.is_script else IMPORTED_FRAGMENT_STEPS
+        facts = self._walk(lambda m: m.execute(body), self._fuel, imported)
+        self.cut_short = facts.cut_short and bool(self._clues.marked or facts.backwards)
         yield facts
         self.program.forget_data()
-        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
-        yield from self._handed_to_launchers() if script else ()
-        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
-        yield from self._left_to_frameworks()
-        self._fuel = PROGRAM_STEPS + STEPS_PER_LINE * len(self._lines)
+
+    def _uncalled(self) -> Iterator[Facts]:
+        clues = self._clues
         for function in self._functions:
-            node = function.node
+            node, owner = function.node, function.owner
             if node in self._executed:
                 continue
-            start, end = (bisect_left(marked, n) for n in (node.lineno, (node.end_lineno or 0) + 1))
-            trains = any(_TRAINS.search(self._lines[number - 1]) for number in marked[start:end])
-            method = getattr(node, "name", "") if _is_module(function.owner) else ""
-            if method == "forward" and not trains and self._may_write(function):
+            trains = clues.trains(node)
+            method = getattr(node, "name", "") if _is_module(owner) else ""
+            if owner and method == "forward" and not trains and clues.may_write(node, owner.node):
                 yield self._fragment(function, True, assume_backward=True)
-            elif method == "__init__" or start < end:
+            elif clues.has_autograd_code(node) or (
+                method == "__init__" and clues.may_misplace(node)
+            ):
                 yield self._fragment(function, trains or method == "__init__")
 
     def _handed_to_launchers(self) -> Iterator[Facts]:
         """A script's `main` is often called out of sight, by a decorator or by `spawn`."""
-        for function in self._lost[:_MOST_MAINS]:
+        for function in self._lost[:_MOST_MAINS] if self._clues.is_script else ():
             if function.node not in self._executed:
                 executed, known = set(self._executed), len(self._functions)
                 facts = self._fragment(function, True, is_main=True)
@@ -121,13 +105,6 @@ class Walks:
             # Its methods are still walked by themselves: others may call them in other ways.
             self._executed, self._functions[known:] = executed, []
             yield facts
-
-    def _may_write(self, forward: Function) -> bool:
-        own = "".join(self._lines[forward.node.lineno : forward.node.end_lineno])
-        whole = forward.owner.node if forward.owner else forward.node
-        return bool(_WRITES.search(own)) or any(
-            "inplace" in line for line in self._lines[whole.lineno : forward.node.lineno]
-        )
 
     def _walk(self, action: Callable[[Interpreter], object], fuel: int, imported: int) -> Facts:
         m = Interpreter(self.program)
@@ -159,7 +136,7 @@ class Walks:
         self._executed.add(function.node)
 
         def action(m: Interpreter) -> None:
-            m.deepest = m.deepest if is_main else _FRAGMENT_DEPTH
+            m.deepest = m.deepest if is_main else _FRAGMENT_DEPTH - assume_backward
             given: list[Value] = []
             self._forget_data(function.scope)
             if function.owner and function.kind in ("", "property"):
@@ -178,6 +155,8 @@ class Walks:
 
         if is_main:
             facts = self._walk(action, self._fuel, IMPORTED_STEPS)
+        elif self._clues.trains(function.node):
+            facts = self._walk(action, FRAGMENT_STEPS, FRAGMENT_STEPS)
         else:
             facts = self._walk(action, FRAGMENT_STEPS, IMPORTED_FRAGMENT_STEPS)
         facts.whole = False
@@ -189,13 +168,6 @@ class Walks:
             self._forgotten.add(scope)
             scope.forget_data()
             scope = scope.parent
-
-
-def _acts(statement: ast.stmt) -> bool:
-    """Whether a file with this at its top level is a program, and not just definitions."""
-    if isinstance(statement, ast.Expr):
-        return isinstance(statement.value, ast.Call)
-    return isinstance(statement, ast.For | ast.While | ast.With) or is_main_guard(statement)
 
 
 def _is_module(cls: Class | None) -> bool:
