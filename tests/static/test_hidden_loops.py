@@ -114,3 +114,22 @@ def test_hooks_come_in_lightnings_order_and_mode(frameworks, tmp_path):
     marks = [node for node in facts.nodes if node.op == "neg"]
     walked = [f"{n.when.context.caller.context.function} {n.grad} False" for n in marks]
     assert walked == result.stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("backward is called twice", "remove this call"),
+        ("the step clips", "`gradient_clip_val`"),
+        ("a scheduler is not returned", "the trainer steps it"),
+    ],
+)
+def test_help_leaves_the_loop_to_the_framework(name, advice):
+    prelude, start, bodies = read("lightning")
+    assert advice in check(prelude + bodies[name] + start)[0].help[0]
+
+
+def test_a_line_that_stands_for_the_framework_says_so():
+    prelude, start, bodies = read("lightning")
+    finding = check(prelude + bodies["the loss is not reduced"] + start)[0]
+    assert finding.related[0].label == "this raises (Lightning calls backward on this result)"

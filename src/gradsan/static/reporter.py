@@ -9,6 +9,7 @@ from gradsan.findings.claims import Claim
 from gradsan.findings.model import Edit, Finding, Fix, Location, Severity
 from gradsan.source.files import Placed, Source
 from gradsan.static.flow.facts import Write
+from gradsan.static.flow.frameworks.loops import hidden_act
 from gradsan.static.flow.values import Holder, Instance, Moment, Node, Tensor
 
 Place = tuple[Moment | Placed, str]  # With its label.
@@ -59,6 +60,8 @@ class Reporter:
 
     def _locate(self, place: Moment | Placed, label: str) -> Location:
         node = place.at if isinstance(place, Moment) else place
+        if isinstance(place, Moment) and (act := hidden_act(place)):
+            label = f"{label} ({act})"
         return self.source_of(node).locate(node, label)
 
     def source_of(self, node: Placed) -> Source:
@@ -68,6 +71,10 @@ class Reporter:
             imported = (source for source in self.sources[1:] if _has(source.tree, part))
             self._homes[node] = next(imported, self.sources[0])
         return self._homes[node]
+
+    def is_hidden(self, moment: Moment) -> bool:
+        """Whether a framework does it, so that the user has no call to add, move or change."""
+        return bool(hidden_act(moment))
 
     def segment(self, node: Placed) -> str:
         return self.source_of(node).segment(node)

@@ -83,7 +83,9 @@ def _check_wiped(facts: Facts, report: Reporter, step: Step) -> None:
                 (clear.when, "wipes them"),
                 (backward.when, "computed here"),
                 (step.when, "so this changes nothing"),
-                help="clear the gradients before backward, or after the step",
+                help="remove this: the trainer clears the gradients itself"
+                if report.is_hidden(step.when)
+                else "clear the gradients before backward, or after the step",
                 seen=step.when,
             )
         return

@@ -21,17 +21,19 @@ def check(facts: Facts, report: Reporter) -> None:
             parents = reading.parents_in(body)
             if reading.is_only_read(target.id, parents):
                 if scope or (facts.whole and body is report.sources[0].tree):
-                    _report_unstepped(report, built, target.id)
+                    _report_unstepped(report, built, target.id, report.is_hidden(steps[0].when))
             elif syntax.called(statement.value) in _FINITE:
                 _check_unit(report, built, reading.uses_of(target.id, parents), parents)
 
 
-def _report_unstepped(report: Reporter, built: Handling, name: str) -> None:
+def _report_unstepped(report: Reporter, built: Handling, name: str, hidden: bool) -> None:
     report.add(
         "warning",
         f"`{name}` is never stepped, so the learning rate does not follow it",
         (built.when, "builds a schedule that nothing follows"),
-        help=f"call `{name}.step()` after each epoch, or each step, as its length is counted",
+        help=f"give `{name}` to the trainer along with its optimizer, and the trainer steps it"
+        if hidden
+        else f"call `{name}.step()` after each epoch, or each step, as its length is counted",
         seen=built.when,
     )
 

@@ -124,18 +124,24 @@ def _report_shared(
         (first.when, "frees the graph"),
         (shared.when, "computed once, for both"),
         (second.when, "needs it again"),
-        help=_for_two_passes(facts, leaves, first, second),
+        help=_for_two_passes(facts, report, leaves, first, second),
         seen=second.when,
     )
 
 
-def _for_two_passes(facts: Facts, leaves: set[Tensor], first: Backward, second: Backward) -> str:
+def _for_two_passes(
+    facts: Facts, report: Reporter, leaves: set[Tensor], first: Backward, second: Backward
+) -> str:
     span = first.when.time, second.when.time
     if any(not s.known or not leaves.isdisjoint(s.leaves) for s in between(facts.steps, *span)):
         return (
             "run the forward again after the update, and compute the second loss from its result; "
             "`retain_graph=True` would keep the graph, but not the old weights"
         )
+    if report.is_hidden(first.when):
+        return "run the forward again for the second loss: the trainer's backward frees the graph"
+    if report.is_hidden(second.when) and first.accumulates and not first.wanted:
+        return "remove this call, and return the whole loss: the trainer calls backward itself"
     if between(facts.clears, *span) or not (first.accumulates and second.accumulates):
         return "one forward serves several passes here, so this call needs `retain_graph=True`"
     if not (first.seeded or first.wanted) and all(root in second.certain for root in first.roots):
