@@ -11,7 +11,7 @@ import builtins
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from gradsan.findings.model import Finding
 from gradsan.findings.names import as_code, mangled
@@ -162,13 +162,13 @@ def _visible(tree: ast.Module, line: int) -> set[str]:
     return {name for scope in (tree, *scopes) for name in _bound(scope)} | vars(builtins).keys()
 
 
-def _bound(scope: ast.AST) -> Iterator[str]:
+@lru_cache(maxsize=8)  # A long file may have many findings.
+def _bound(scope: ast.AST) -> frozenset[str]:
     waiting = list(ast.iter_child_nodes(scope))
     for node in waiting:
-        if name := _binds(node):
-            yield name
         if not isinstance(node, _SCOPES | ast.ClassDef):
             waiting += ast.iter_child_nodes(node)
+    return frozenset(filter(None, map(_binds, waiting)))
 
 
 def _binds(node: ast.AST) -> str | None:

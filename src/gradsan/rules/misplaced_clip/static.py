@@ -32,7 +32,7 @@ def _check_order(facts: Facts, report: Reporter, clip: Handling) -> None:
             (clip.when, "has no new gradient to clip"),
             (following[-1].when, "computes the gradients"),
             (step[0].when, "applies them unclipped"),
-            help="pass `gradient_clip_val` to the trainer, or clip in `on_before_optimizer_step`"
+            help="give the trainer `gradient_clip_val=`, or clip in `on_before_optimizer_step()`"
             if report.is_hidden(step[0].when)
             else "clip after the backward, and before the step",
             seen=step[0].when,

@@ -1,7 +1,6 @@
 """What the source alone says of a scheduler, for both engines."""
 
 import ast
-from collections.abc import Mapping
 
 from gradsan.source import syntax
 
@@ -10,22 +9,27 @@ _RANGES = "range", "trange"
 _LENGTHS = "T_max", "total_steps", "total_iters", "num_training_steps"
 
 
-def uses_of(name: str, parents: Mapping[ast.AST, ast.AST]) -> list[ast.AST]:
-    """The nodes that read a variable, among those of a scope."""
-    names = (node for node in parents if isinstance(node, ast.Name) and node.id == name)
-    return [parents[node] for node in names if isinstance(node.ctx, ast.Load)]
+class Uses:
+    """Where the variables of one scope are read."""
 
+    def __init__(self, scope: ast.AST) -> None:
+        self.parents = {c: node for node in ast.walk(scope) for c in ast.iter_child_nodes(node)}
+        self._readers: dict[str, list[ast.AST]] = {}
+        self._shared: set[str] = set()
+        for node, parent in self.parents.items():
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                self._readers.setdefault(node.id, []).append(parent)
+            elif isinstance(node, ast.Global | ast.Nonlocal):
+                self._shared.update(node.names)
 
-def parents_in(scope: ast.AST) -> dict[ast.AST, ast.AST]:
-    return {child: node for node in ast.walk(scope) for child in ast.iter_child_nodes(node)}
+    def of(self, name: str) -> list[ast.AST]:
+        return self._readers.get(name, [])
 
-
-def is_only_read(name: str, parents: Mapping[ast.AST, ast.AST]) -> bool:
-    """Whether nothing can step it through this variable, as `step` without brackets does not."""
-    if any(isinstance(node, ast.Global | ast.Nonlocal) and name in node.names for node in parents):
-        return False
-    uses = [(use, getattr(use, "attr", "")) for use in uses_of(name, parents)]
-    return all(a in _READS or (a == "step" and type(parents[use]) is ast.Expr) for use, a in uses)
+    def only_read(self, name: str) -> bool:
+        """Whether nothing can step it through this name, as `step` without brackets does not."""
+        uses = [(self.parents[use], getattr(use, "attr", "")) for use in self.of(name)]
+        harmless = (a in _READS or (a == "step" and type(up) is ast.Expr) for up, a in uses)
+        return name not in self._shared and all(harmless)
 
 
 def is_sized_by(call: ast.AST | None, loop: ast.AST) -> bool:

@@ -1,6 +1,7 @@
 """A scheduler's variable is never stepped, or is stepped for each batch of the epochs it counts."""
 
 import ast
+from functools import cache
 
 from gradsan.rules.schedule_misuse import reading
 from gradsan.source import syntax
@@ -11,6 +12,7 @@ _FINITE = "CosineAnnealingLR", "PolynomialLR"  # The second argument of others i
 
 
 def check(facts: Facts, report: Reporter) -> None:
+    uses_in = cache(reading.Uses)
     for built in facts.handlings_of("schedule"):
         statement, scope = built.when.statement, built.when.context.definition
         if not isinstance(statement, ast.Assign) or statement.value is not built.when.at:
@@ -18,12 +20,12 @@ def check(facts: Facts, report: Reporter) -> None:
         target, body = statement.targets[0], report.scope_of(built.when)
         steps = [step for step in facts.steps if step.owner is built.owner and repeats(step.when)]
         if isinstance(target, ast.Name) and len(statement.targets) == 1 and steps:
-            parents = reading.parents_in(body)
-            if reading.is_only_read(target.id, parents):
+            uses = uses_in(body)
+            if uses.only_read(target.id):
                 if scope or (facts.whole and body is report.sources[0].tree):
                     _report_unstepped(report, built, target.id, report.is_hidden(steps[0].when))
             elif syntax.called(statement.value) in _FINITE:
-                _check_unit(report, built, reading.uses_of(target.id, parents), parents)
+                _check_unit(report, built, uses.of(target.id), uses.parents)
 
 
 def _report_unstepped(report: Reporter, built: Handling, name: str, hidden: bool) -> None:

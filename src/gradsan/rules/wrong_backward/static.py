@@ -1,6 +1,7 @@
 """A custom function whose backward the source shows not to fit its forward."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -50,6 +51,12 @@ def _functions(sources: list[Source]) -> Iterator[_Function]:
         for node in ast.walk(source.tree)
         if isinstance(node, ast.ClassDef)
     ]
+    applying = (source.tree for source in sources if classes and ".apply(" in source.text)
+    calls: dict[str | None, list[ast.Call]] = {}
+    for node in (node for tree in applying for node in ast.walk(tree)):
+        if isinstance(node, ast.Call) and called(node) == "apply":
+            calls.setdefault(dotted(node.func), []).append(node)
+    counts = Counter(cls.name for cls, _ in classes)
     for cls, tree in classes:
         if not any(called(b) == "Function" and package_of(b, tree) == "torch" for b in cls.bases):
             continue
@@ -57,12 +64,9 @@ def _functions(sources: list[Source]) -> Iterator[_Function]:
         forward, backward = methods.get("forward"), methods.get("backward")
         if len(cls.bases) > 1 or not (forward and backward and _is_plain(forward, backward)):
             continue
-        unique = sum(other.name == cls.name for other, _ in classes) == 1
-        name = f"{cls.name}.apply"
-        nodes = (n for source in sources if name in source.text for n in ast.walk(source.tree))
-        calls = [n for n in nodes if isinstance(n, ast.Call) and dotted(n.func) == name]
+        own = calls.get(f"{cls.name}.apply", []) if counts[cls.name] == 1 else []
         arguments = _parameters(forward)["setup_context" not in methods :]
-        yield _Function(cls.name, forward, backward, arguments, calls if unique else [])
+        yield _Function(cls.name, forward, backward, arguments, own)
 
 
 def _is_plain(*methods: ast.FunctionDef) -> bool:

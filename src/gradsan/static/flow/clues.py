@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from gradsan.source.files import Source
 from gradsan.source.outline import is_main_guard
+from gradsan.static.flow.frameworks import entries
 from gradsan.static.flow.values import Definition
 
 # Each pattern starts with plain text, which makes it quick to search for.
@@ -22,14 +23,17 @@ _AUTOGRAD = [
         r"\.data(?:\.\w+_\(| [-+]=)",
     )
 ]
-# Not what adds to a tuple or a list, or sets a dict's entry.
-_WRITES = re.compile(
-    r"""_\((?<=[a-z]_\()|= (?:(?<=[-+*/]= )(?!\[|\(.*,\))|(?<=[^"']\] = ))|inplace"""
+_IN_PLACE = r"""_\((?<=[a-z]_\()|= (?<=[^"']\] = )"""  # Not a dict's entry.
+_WRITES = re.compile(_IN_PLACE + r"|= (?<=[-+*/]= )(?!\[|\(.*,\))|inplace")  # Nor a longer tuple.
+_MISPLACES = re.compile(
+    _IN_PLACE
+    + r"|(?:weight|bias|\]) [-+*/]="
+    + r"|self\.\w+ ?(?::.*)?= ?(?:[\[{]|list\(|\w*[Dd]ict\(|torch\.(?!nn))"
+    + r"|Parameter\(.*\)(?: ?[-+*/]|\.\w)|[-+*/] ?[\w.]*Parameter\(|\)\.(?:to|cuda)\("
 )
-_KEEPS = re.compile(r"self\.\w+ ?(?::.*)?= ?(?:[\[{]|list\(|dict\(|\w*[Dd]ict\(|torch\.(?!nn))")
-_MAKES = re.compile(r"\w ?= ?(?:\[\]|\{\}|torch\.(?!nn))")
-_KEEPS_A_NAME = re.compile(r"self\.\w+ ?= ?(\w+)\b(?!\()")
-_FRAMEWORKS = ("def training_step(", "def compute_loss(", "def configure_optimizers(")
+_MAKES = re.compile(r"(?<![\w.])(\w+) ?= ?(?:[\[{]|torch\.(?!nn))")
+_KEEPS = re.compile(r"self\.\w+ ?= ?(\w+)")
+_FRAMEWORKS = [f"def {name}(" for name in (*entries.STEP_NAMES, "configure_optimizers")]
 _DEFINITIONS = ast.FunctionDef | ast.ClassDef
 
 
@@ -85,10 +89,8 @@ class Clues:
     def may_misplace(self, init: Definition) -> bool:
         """Whether it may write to a weight, or keep a tensor or a layer unregistered."""
         text = self._body(init)
-        if _KEEPS.search(text) or re.search(r"[a-z]_\(|\] ?[-+*/]?= |weight [-+*/]=", text):
-            return True
-        kept = set(_KEEPS_A_NAME.findall(text)) if _MAKES.search(text) else ()
-        return any(re.search(rf"(?<![\w.]){name} ?= ?(?:[\[{{]|torch\.)", text) for name in kept)
+        kept = set(_KEEPS.findall(text))
+        return bool(_MISPLACES.search(text) or kept.intersection(_MAKES.findall(text)))
 
     def _has_starts(self, statement: ast.stmt) -> bool:
         if self.has_autograd_code(statement):

@@ -178,8 +178,9 @@ class Facts:
     @property
     def of_training(self) -> int:
         """How many of the events so far concern a model or its gradients."""
-        events = (self.backwards, self.steps, self.grad_reads, self.optimizers, self.handlings)
-        return sum(map(len, events)) + len(self.modules) + len(self.attributes)
+        gradients = len(self.backwards) + len(self.grad_reads) + len(self.handlings)
+        updates = len(self.optimizers) + len(self.steps)
+        return gradients + updates + len(self.modules) + len(self.attributes)
 
     def prepend(self, earlier: Facts) -> None:
         for name, own in vars(self).items():

@@ -28,7 +28,7 @@ def is_dropped(scheduler: SchedulerRecord) -> bool:
     if not (place and name.isidentifier() and isinstance(place.scope, syntax.Function)):
         return False
     whole = isinstance(place.statement, ast.Assign) and len(place.statement.targets) == 1
-    return whole and reading.is_only_read(name, reading.parents_in(place.scope))
+    return whole and reading.Uses(place.scope).only_read(name)
 
 
 def loops_around(site: Site | None) -> list[Loop]:

@@ -25,6 +25,7 @@ _STEPS = {
     "lightning": ("training_step",),
     "transformers": ("compute_loss", "training_step", "create_optimizer"),
 }
+STEP_NAMES = {name for names in _STEPS.values() for name in names}
 
 
 def call(m: Looping, name: str, arguments: Arguments) -> Value | None:
