@@ -120,7 +120,7 @@ def test_hooks_come_in_lightnings_order_and_mode(frameworks, tmp_path):
     ("name", "advice"),
     [
         ("backward is called twice", "remove this call"),
-        ("the step clips", "`gradient_clip_val`"),
+        ("the step clips", "option gradient_clip_val"),
         ("a scheduler is not returned", "the trainer steps it"),
     ],
 )

@@ -32,7 +32,8 @@ def _check_order(facts: Facts, report: Reporter, clip: Handling) -> None:
             (clip.when, "has no new gradient to clip"),
             (following[-1].when, "computes the gradients"),
             (step[0].when, "applies them unclipped"),
-            help="give the trainer `gradient_clip_val=`, or clip in `on_before_optimizer_step()`"
+            help="set the trainer's option gradient_clip_val, or clip in the hook "
+            "on_before_optimizer_step"
             if report.is_hidden(step[0].when)
             else "clip after the backward, and before the step",
             seen=step[0].when,
