@@ -22,7 +22,12 @@ def check(facts: Facts, report: Reporter) -> None:
             or node.op in losses.ERRORS
             or node.op in ("log_softmax", "sub")
         ):
-            if node.inputs and node.grad and node in facts.reaching:
+            if (
+                node.inputs
+                and node.grad
+                and node in facts.reaching
+                and not node.when.context.guessed
+            ):
                 _check_kind(facts, report, node)
                 _check_shapes(facts, report, node)
 

@@ -11,7 +11,8 @@ def check(facts: Facts, report: Reporter) -> None:
     changes: dict[Storage, list[Write | Step]] = {}
     backwards = [*facts.backwards, *filter(None, [facts.assumed])]
     for write in facts.writes if backwards else ():
-        changes.setdefault(write.storage, []).append(write)
+        if not write.when.context.guessed:
+            changes.setdefault(write.storage, []).append(write)
     trained = {leaf: b.when.time for b in reversed(facts.backwards) for leaf in b.leaves}
     for step in facts.steps:
         for leaf in () if step.manual else step.leaves:

@@ -11,6 +11,7 @@ from gradsan.static.flow.values import (
     Arguments,
     Class,
     Const,
+    Either,
     External,
     Instance,
     Mapping,
@@ -80,7 +81,11 @@ def has_key(mapping: Value, key: Value) -> bool | None:
         return None
     found = None if isinstance(key.value, slice) else mapping.slots.get(key.value)
     # After a condition, an unknown value may stand for a key that is not there.
-    return None if isinstance(found, Tensor) and found.kind == "unknown" else found is not None
+    return None if _may_be_absent(found) else found is not None
+
+
+def _may_be_absent(value: Value | None) -> bool:
+    return isinstance(value, Either) or (isinstance(value, Tensor) and value.kind == "unknown")
 
 
 def _is_sampling(m: Machine, born: int) -> bool:
@@ -115,7 +120,9 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
 def _look_up(m: Machine, mapping: Mapping, key: Value, default: Value | None) -> Value:
     others = mapping.others.items if mapping.others else ()
     if not isinstance(key, Const) or isinstance(key.value, slice):
-        return m.one_of([*contents(mapping), default or m.unknown()])
+        closed = not (default or mapping.default) and _is_exact(mapping)
+        entry = m.one_object_of([*contents(mapping)]) if closed else None
+        return entry or m.one_of([*contents(mapping), default or m.unknown()])
     found: Value | None = mapping.slots.get(key.value)
     if found is None and not others and default is None and mapping.default:
         found = m.call(mapping.default, Arguments([]))
@@ -371,7 +378,7 @@ def _has_attribute(value: Value, name: object) -> bool | None:
         return None
     found = value.slots.get(name) or value.cls.find(name)
     if found is not None:
-        return None if isinstance(found, Tensor) and found.kind == "unknown" else True
+        return None if _may_be_absent(found) else True
     # A name that the class itself assigns is not one that it inherits.
     own = name in value.cls.assigned_names()
     return False if own and not (value.escaped or value.foreign) else None

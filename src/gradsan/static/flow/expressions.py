@@ -16,6 +16,7 @@ from gradsan.static.flow.values import (
     Class,
     Const,
     Definition,
+    Either,
     External,
     Function,
     Holder,
@@ -103,6 +104,27 @@ class Expressions(Objects):
         self.merge(changes[0], changes[1], since)
         return self.join_all(values, since)
 
+    def for_each(self, value: Either, use: Callable[[Value], Value]) -> Value:
+        """Use each object that `value` may be. With a constant, the program would have failed."""
+        options = [option for option in value.options if not isinstance(option, Const)]
+        if len(options) == 1 and not value.optional:
+            return use(options[0])
+        at, context = self.at, self.context
+
+        def side(start: int) -> Value:
+            self.at = at
+            if start == len(options):
+                return self.unknown()
+            if start == len(options) - 1 and not value.optional:
+                return use(options[start])
+            return self.either(at, lambda: use(options[start]), lambda: side(start + 1))
+
+        # The program may never use this object in this place, so an error here proves nothing.
+        self.context = context._replace(caught=True, guessed=True)
+        result = side(0)
+        self.context, self.at = context, at
+        return result
+
     def laps(self, loop: ast.AST, iterable: Value) -> Iterator[Value]:
         """The items of a loop, with the context set to the pass that each belongs to."""
         items, exact = containers.iterate(self, iterable)
@@ -172,6 +194,8 @@ class Expressions(Objects):
         return self.get_item(container, key)
 
     def get_item(self, container: Value, key: Value) -> Value:
+        if isinstance(container, Either):
+            return self.for_each(container, lambda option: self.get_item(option, key))
         if isinstance(container, Instance) and container.cls and container.cls.find("__getitem__"):
             return self.call_method(container, "__getitem__", Arguments([key]))
         return (
@@ -416,7 +440,7 @@ def _is_none(value: Value) -> bool | None:
         return value.value is None
     if isinstance(value, Tensor):
         return False if value.kind == "tensor" and value.node.op != "grad" else None
-    return None if isinstance(value, External) else False
+    return None if isinstance(value, External | Either) else False
 
 
 _HANDLERS: dict[type, Callable[[Expressions, Any], Value]] = {

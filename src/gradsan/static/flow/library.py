@@ -13,6 +13,7 @@ from gradsan.static.flow.values import (
     NONE,
     Arguments,
     Const,
+    Either,
     Instance,
     Mode,
     Sequence,
@@ -32,6 +33,9 @@ _TAKES_ARRAYS = {"array", "asarray", "mean", "std", "stack", "concatenate"}
 _TAKES_ARRAYS |= {"exp", "log", "sqrt", "sin", "cos"}
 # These look at their arguments, and neither keep nor change them.
 _OBSERVERS = {"logging", "time", "os", "sys", "json", "warnings", "matplotlib", "gc"}
+_WATCHERS = {"wandb.watch", "wandb.log", "torchinfo.summary", "torchsummary.summary"}
+_WATCHERS |= {"pprint.pprint", "pprint.pformat"}
+_LOG_LEVELS = {"debug", "info", "warning", "error"}
 _TORCH_OBSERVERS = {"save", "clip_grad_norm_", "clip_grad_value_", "allclose", "equal", "numel"}
 _FIGURES = {
     "finfo",
@@ -65,7 +69,7 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         result = handler(m, last, arguments)
     elif package == "tqdm" and first:
         return containers.call(m, "range", arguments) or first if last == "trange" else first
-    elif package in _OBSERVERS:
+    elif package in _OBSERVERS or name in _WATCHERS:
         return m.unknown(grad=False)
     elif package == "builtins" or package in sys.stdlib_module_names:
         result = containers.call(m, last if package == "builtins" else name, arguments)
@@ -113,6 +117,8 @@ def unknown_method(m: Machine, receiver: Tensor, name: str, arguments: Arguments
             autograd.backward(m, first, options, options.get(None, "inputs"), direct=False)
     elif name in ("train", "eval"):
         return receiver
+    elif name in _LOG_LEVELS and _is_discarded(m):
+        return NONE
     else:
         m.escape(receiver.aliases)
         if receiver.node.grad is False and all(map(_is_plain, arguments.values())):
@@ -245,6 +251,8 @@ def _parameter(m: Machine, name: str, arguments: Arguments) -> Value:
 
 def _wrap(m: Machine, name: str, arguments: Arguments) -> Value | None:
     module, options = arguments.get(0), ("find_unused_parameters", "static_graph")
+    if isinstance(module, Either):
+        return m.for_each(module, lambda o: _wrap(m, name, Arguments([o], arguments.named)) or o)
     if not isinstance(module, Instance):
         return None
     if name[:4] == "Dist" and all(arguments.flag(None, o, False) is False for o in options):

@@ -1,7 +1,7 @@
 """The state of a walk: the clock, changes that a branch can undo, and what is lost from sight."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,11 +10,14 @@ from gradsan.source.files import Placed
 from gradsan.static.flow.facts import Clear, Facts
 from gradsan.static.flow.values import (
     NODE,
+    NONE,
     Arguments,
     Class,
     Const,
     Context,
     Definition,
+    Either,
+    External,
     Function,
     Globals,
     Holder,
@@ -32,10 +35,12 @@ from gradsan.static.flow.values import (
     Tensor,
     Value,
     contents,
+    options_of,
     tensors_in,
 )
 
 MOST_ITEMS = 200  # Of a list; the rest are forgotten.
+_MOST_OPTIONS = 5
 ABSENT: Any = object()
 Changes = dict[tuple[Holder, Any], Any]
 
@@ -61,6 +66,7 @@ class Machine:
         self.context = Context()
         self.world = fresh_world()
         self.branches = 0
+        self.thorough = False  # It is worth following each of the objects that a value may be.
         self.trail: list[tuple[Holder, Any, Any]] = []
         self.lost_code: dict[Definition, Function] = {}
 
@@ -74,6 +80,9 @@ class Machine:
         raise NotImplementedError
 
     def set_attribute(self, value: Value, name: str, new: Value) -> None:
+        raise NotImplementedError
+
+    def for_each(self, value: Either, use: Callable[[Value], Value]) -> Value:
         raise NotImplementedError
 
     def follow(self, value: Imported) -> Value:
@@ -168,7 +177,8 @@ class Machine:
             old = holder.slots.get(key, ABSENT)
             one, other = first.get(place, old), second.get(place, old)
             if not isinstance(holder, Scope) and (one is ABSENT) != (other is ABSENT):
-                new = self.one_of([other if one is ABSENT else one, self.unknown()])
+                missing = NONE if _surely_lacks(holder, key, one, other) else self.unknown()
+                new = self.one_of([other if one is ABSENT else one, missing])
             else:
                 new = self.join(one, other, since)
                 if isinstance(holder, Sequence) and key == "items" and len(one) != len(other):
@@ -189,20 +199,56 @@ class Machine:
         if isinstance(first, Mode):
             return first if first[:2] == second[:2] else Mode(None)
         if isinstance(first, tuple):  # The items of a list.
+            if self.thorough and (layers := self._join_layers(first, second)):
+                return tuple(layers)
             ids = set(map(id, first)) & set(map(id, second))
             others = [item for item in first + second if id(item) not in ids]
             shared = [item for item in first if id(item) in ids]
             return (*shared, self.perhaps(others)) if others else first
         if not isinstance(first, Value):  # Whether a list is exact; a default of torch's.
             return None
+        return self._join_values(first, second, since)
+
+    def _join_values(self, first: Value, second: Value, since: int) -> Value:
         if _same_shape(first, second):
             pairs = zip(first.items, second.items, strict=True)  # type: ignore[attr-defined]
             return self.sequence([self.join(a, b, since) for a, b in pairs], kind="tuple")
+        if _are_parameters(first) and _are_parameters(second):
+            some = self.perhaps([*contents(first), *contents(second)])
+            return self.sequence([some], False, "members")
         return self.one_of([first, second], since)
+
+    def _join_layers(self, first: tuple[Value, ...], second: tuple[Value, ...]) -> list[Value]:
+        """Two lists that begin alike and go on with layers, in their order. Empty if they don't."""
+        pairs = enumerate(zip(first, second, strict=False))
+        shared = next((i for i, (a, b) in pairs if a is not b), min(len(first), len(second)))
+        added = first[shared:] + second[shared:]
+        if shared + len(added) > MOST_ITEMS or not all(map(_is_layer, added)):
+            return []
+        self.doubt(added)
+        return [*first[:shared], *(Either(options_of(item), optional=True) for item in added)]
+
+    def one_object_of(self, values: list[Value]) -> Either | None:
+        if not self.thorough:
+            return None
+        options = list({id(o): o for value in values for o in options_of(value)}.values())
+        objects = [option for option in options if _is_object(option)]
+        constants = [option for option in options if isinstance(option, Const)]
+        unknowns = [o for o in options if isinstance(o, Tensor) and o.kind == "unknown"]
+        if not 0 < len(objects) <= _MOST_OPTIONS:
+            return None
+        if len(objects) + len(constants) + len(unknowns) < len(options):
+            return None
+        self.doubt(objects)
+        rest = [self.one_of([*unknowns])] if unknowns else []
+        optional = any(isinstance(value, Either) and value.optional for value in values)
+        return Either((*objects, *rest, *constants[:1]), optional)
 
     def one_of(self, values: list[Value], since: int = 0) -> Value:
         if len(values) == 1:
             return values[0]
+        if either := self.one_object_of(values):
+            return either
         tensors = [value for value in values if isinstance(value, Tensor)]
         others = [value for value in values if not isinstance(value, Tensor)]
         if not values or not all(isinstance(value, Const) for value in others):
@@ -239,6 +285,17 @@ class Machine:
         self.escape(values)
         return result
 
+    def doubt(self, values: Iterable[Value]) -> None:
+        """`values` may not be in use. We follow them, but what is never done to them is no bug."""
+        queue, seen = list(values), set()
+        for value in queue:
+            if id(value) not in seen:
+                seen.add(id(value))
+                queue += contents(value)
+                if isinstance(value, Instance | Tensor):
+                    value.escaped = True
+        self.spend(len(queue) // 16)
+
     def forget_state(self, tensor: Tensor) -> None:
         node = tensor.node
         if node.op != "forgotten":
@@ -263,7 +320,7 @@ class Machine:
                     queue.append(value.function)
             elif isinstance(value, Function):
                 queue += self.lose_code(value)
-            elif isinstance(value, Holder | Stream):
+            elif isinstance(value, Holder | Stream | Either):
                 queue += contents(value)
                 if isinstance(value, Holder):
                     self._escape_holder(value)
@@ -328,6 +385,33 @@ def look_up(scope: Scope | None, name: str) -> Value | None:
             return value
         scope = scope.parent
     return None
+
+
+def _is_object(value: Value) -> bool:
+    """A module, a plain object of the user's, or code that may make or call one."""
+    if isinstance(value, Instance):
+        return value.kind == "module" or not (value.kind or value.foreign)
+    if isinstance(value, External):
+        return value.name.startswith("torch.nn.")
+    return isinstance(value, Class | Function | Method)
+
+
+def _are_parameters(value: Value) -> bool:
+    """Whether it is what `parameters()` gives."""
+    if not (isinstance(value, Sequence) and value.kind == "members"):
+        return False
+    return all(isinstance(t, Tensor) and (t.parameter or t.kind == "unknown") for t in value.items)
+
+
+def _is_layer(value: Value) -> bool:
+    return any(isinstance(o, Instance) and o.kind == "module" for o in options_of(value))
+
+
+def _surely_lacks(holder: Holder, name: str, *sides: Any) -> bool:
+    """Whether it is an error to use a layer that one side of a condition did not assign."""
+    if not (isinstance(holder, Instance) and holder.cls and any(map(_is_layer, sides))):
+        return False
+    return not (holder.foreign or holder.escaped or holder.cls.find(name))
 
 
 def _same_shape(first: Value, second: Value) -> bool:

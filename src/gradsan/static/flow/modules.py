@@ -12,6 +12,7 @@ from gradsan.static.flow.values import (
     NONE,
     Arguments,
     Const,
+    Either,
     Holder,
     Instance,
     Mapping,
@@ -21,6 +22,7 @@ from gradsan.static.flow.values import (
     Value,
     contents,
     literal,
+    options_of,
     tensors_in,
 )
 
@@ -31,6 +33,10 @@ LAYERS = {"Module", *CONTAINERS, *layers.LAYERS_WITH_WEIGHTS, *layers.PLAIN_LAYE
 _OPTIONS = {"reduction", "beta", "return_indices"}  # They change what a layer saves or gives.
 _RAW_WEIGHTS = {"weight_norm": "weight_v", "spectral_norm": "weight_orig"}
 _MOST_MODULES = 400
+# What a module inherits, and a user's class may override.
+METHODS = {"forward", "train", "eval", "apply", "zero_grad", "requires_grad_", *ops.CONVERSIONS}
+METHODS |= {"parameters", "named_parameters", "children", "modules", "reset_parameters"}
+METHODS |= {"state_dict", "load_state_dict", "append", "extend", "insert", "add_module"}
 
 
 def is_module(value: Value) -> bool:
@@ -108,7 +114,9 @@ def members(module: Instance) -> Iterator[Value]:
     """What a module's `parameters()` looks at: not the inside of a plain list or dict."""
     for key, value in list(module.slots.items()):
         if key == CONTENT and isinstance(value, Sequence | Mapping):
-            yield from contents(value)
+            yield from (option for item in contents(value) for option in options_of(item))
+        elif isinstance(value, Either):
+            yield from value.options
         else:
             yield value
 
@@ -158,7 +166,7 @@ def forward(m: Machine, module: Instance, arguments: Arguments) -> Value:
     first = arguments.get(0, "input")
     if layer == "Sequential" and first:
         for part in contents(module.slots[CONTENT]):
-            first = m.call(part, Arguments([first]))
+            first = _pass_through(m, part, first)
         return first
     if layer in layers.LAYERS_WITH_WEIGHTS:
         return _apply_weights(m, module, settings, arguments)
@@ -175,6 +183,16 @@ def forward(m: Machine, module: Instance, arguments: Arguments) -> Value:
         return autograd.view(m, op, first)
     options = {k: v for k, v in settings.named.items() if k in _OPTIONS}
     return tensors.apply(m, op, Arguments(arguments.positional, arguments.named | options))
+
+
+def _pass_through(m: Machine, part: Value, given: Value) -> Value:
+    if not (isinstance(part, Either) and part.optional):
+        return m.call(part, Arguments([given]))
+    skip = m.instance("")
+    return m.for_each(
+        Either((*part.options, skip)),
+        lambda layer: given if layer is skip else m.call(layer, Arguments([given])),
+    )
 
 
 def run_hooks(m: Machine, module: Instance, arguments: Arguments, output: Value) -> Value:

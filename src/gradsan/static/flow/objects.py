@@ -9,6 +9,7 @@ from gradsan.static.flow.values import (
     Arguments,
     Class,
     Const,
+    Either,
     External,
     Function,
     Imported,
@@ -51,6 +52,8 @@ class Objects(Looping):
             return value.items[value.fields.index(name)]
         if isinstance(value, Sequence | Mapping):
             return Method(value, name)
+        if isinstance(value, Either):
+            return self.for_each(_having(value, name), lambda o: self.attribute(o, name))
         return self.unknown([value])
 
     def _own_attribute(self, instance: Instance, name: str) -> Value | None:
@@ -80,6 +83,8 @@ class Objects(Looping):
             return self.number()
         if instance.kind == "distribution":
             return self.unknown([instance.slots["given"]])
+        if name in ("weight", "bias") and instance.layer and not instance.cls:
+            return self.unknown()  # Code that initialises every layer asks only those that have it.
         if instance.layer not in ("", "Module") or name in ("__dict__", "_parameters", "_modules"):
             return self.blur(instance)
         found = instance.slots[name] = self.unknown()
@@ -90,6 +95,9 @@ class Objects(Looping):
             tensors.set_attribute(self, value, name, new)
         elif isinstance(value, Imported):
             self.set_member(value, name, new)
+        elif isinstance(value, Either):
+            self.doubt([new])
+            self.for_each(value, lambda option: self._assigned(option, name, new))
         elif not isinstance(value, Instance):
             self.escape([new])
             if isinstance(value, Class):
@@ -100,6 +108,10 @@ class Objects(Looping):
             modules.set_attribute(self, value, name, new)
         else:
             self.set(value, name, new)
+
+    def _assigned(self, value: Value, name: str, new: Value) -> Value:
+        self.set_attribute(value, name, new)
+        return NONE
 
     def call_method(self, receiver: Value, name: str, arguments: Arguments) -> Value:
         if isinstance(receiver, Tensor):
@@ -113,6 +125,9 @@ class Objects(Looping):
         if isinstance(receiver, Sequence | Mapping):
             known = containers.method(self, receiver, name, arguments)
             return known or self.blur(receiver, *arguments.values())
+        if isinstance(receiver, Either):
+            having = _having(receiver, name)
+            return self.for_each(having, lambda o: self.call_method(o, name, arguments))
         if name in ("startswith", "endswith") and arguments.positional:
             text, affix = literal(receiver), literal(arguments.positional[0])
             if isinstance(text, str) and isinstance(affix, str):
@@ -172,6 +187,11 @@ class Objects(Looping):
             return self.construct(callee, arguments)
         if isinstance(callee, Instance):
             return self._call_instance(callee, arguments)
+        if isinstance(callee, Either):
+            result = self.for_each(callee, lambda option: self.call(option, arguments))
+            if callee.optional:  # What it was given may go on unchanged.
+                return self.one_of([result, self.unknown(arguments.values())])
+            return result
         if isinstance(callee, Tensor):
             callee.called = True
         return library.opaque(self, callee, arguments)
@@ -226,6 +246,21 @@ class Objects(Looping):
         else:
             self.call_method(instance, "__init__", arguments)
         return instance
+
+
+def _having(value: Either, name: str) -> Either:
+    """Where only some of the user's classes define a method, it is called only on those."""
+
+    def defines(option: Value) -> bool:
+        return isinstance(option, Instance) and bool(option.cls and option.cls.find(name))
+
+    def lacks(option: Value) -> bool:
+        known = isinstance(option, Instance) and not option.foreign and name not in option.slots
+        return known and not defines(option)
+
+    if name in modules.METHODS or not any(map(defines, value.options)):
+        return value
+    return Either(tuple(o for o in value.options if not lacks(o)), value.optional)
 
 
 def _is_property(member: Value | None) -> bool:

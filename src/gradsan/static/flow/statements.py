@@ -269,8 +269,9 @@ class Interpreter(Imports):
             container = old = self.evaluate(target)
         value = self.evaluate(node.value)
         self.at = node
-        if isinstance(old, Sequence) and old.kind != "tuple" and op == "add":
-            containers.method(self, old, "extend", Arguments([value]))
+        items = containers.unwrapped(old)
+        if isinstance(items, Sequence) and items.kind != "tuple" and op == "add":
+            containers.method(self, items, "extend", Arguments([value]))
         elif isinstance(old, Tensor) and op and (old.kind in ("tensor", "array") or old.untracked):
             indexed = isinstance(container, Tensor) and container is not old
             written = container if isinstance(container, Tensor) and indexed else old

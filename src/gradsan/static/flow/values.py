@@ -43,6 +43,7 @@ class Context(NamedTuple):
     arms: tuple[Arm, ...] = ()
     laps: tuple[Lap, ...] = ()
     caught: bool = False  # An error here is expected by a handler.
+    guessed: bool = False  # This is a use of one of several objects, which it may never be.
     indirect: bool = False  # Autocast or a hook may save copies in the place of tensors.
 
 
@@ -281,6 +282,14 @@ class Instance(Holder):
 
 
 @dataclass(eq=False, slots=True)
+class Either(Value):
+    """One of a few objects, of which some may be constants or unknown. Each use is made of all."""
+
+    options: tuple[Value, ...]
+    optional: bool = False  # It is an item that its list may lack.
+
+
+@dataclass(eq=False, slots=True)
 class Method(Value):
     receiver: Value
     function: Function | str
@@ -308,6 +317,7 @@ class Arguments:
 
 
 NONE = Const(None)
+_COLLECTIONS = (Sequence, Mapping, Stream, Either)
 
 
 def is_code(value: Value) -> bool:
@@ -328,7 +338,11 @@ def contents(value: Value) -> Iterable[Value]:
         return list(value.slots.values())
     if isinstance(value, Stream):
         return value.sources
-    return ()
+    return value.options if isinstance(value, Either) else ()
+
+
+def options_of(value: Value) -> tuple[Value, ...]:
+    return value.options if isinstance(value, Either) else (value,)
 
 
 def tensors_in(values: Iterable[Value], depth: int = 3) -> list[Tensor]:
@@ -337,7 +351,7 @@ def tensors_in(values: Iterable[Value], depth: int = 3) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
-        elif depth and isinstance(value, Sequence | Mapping | Stream):
+        elif depth and isinstance(value, _COLLECTIONS):
             found += tensors_in(contents(value), depth - 1)
     return found
 

@@ -17,6 +17,7 @@ from gradsan.static.flow.values import (
     Class,
     Const,
     Definition,
+    Either,
     External,
     Function,
     Instance,
@@ -109,6 +110,7 @@ class Walks:
     def _walk(self, action: Callable[[Interpreter], object], fuel: int, imported: int) -> Facts:
         m = Interpreter(self.program)
         m.time = self._time  # Values of earlier walks stay older than those of this one.
+        m.thorough = imported > IMPORTED_FRAGMENT_STEPS
         m.reserve = min(fuel, self._fuel)
         m.fuel = fuel = m.reserve + (imported if m.reserve > 0 else 0)
         try:
@@ -182,7 +184,8 @@ def _instance(m: Interpreter, cls: Class, method: str) -> Instance:
         m.call_method(instance, "__init__", Arguments([], rest=m.unknown()))
         reassigned = cls.assigned_names(skip="__init__")
         for name, value in list(instance.slots.items()):
-            lasting = isinstance(value, Instance) or (isinstance(value, Tensor) and value.parameter)
+            lasting = isinstance(value, Instance | Either)
+            lasting = lasting or (isinstance(value, Tensor) and value.parameter)
             if (
                 name[:1] != "#"
                 and (name, method) != ("training", "forward")
