@@ -1,7 +1,10 @@
 """A tensor is made on the host and copied to the device in every pass."""
 
+import ast
+
 from gradsan.semantics import operations as ops
 from gradsan.static.flow.facts import Facts, repeats
+from gradsan.static.flow.values import Moment
 from gradsan.static.reporter import Reporter
 
 
@@ -14,6 +17,7 @@ def check(facts: Facts, report: Reporter) -> None:
             made.op in ops.FACTORIES
             and made.device == "cpu"
             and made.when.context.laps == node.when.context.laps
+            and not _is_first_use(node.when)
         ):
             report.add(
                 "note",
@@ -23,3 +27,9 @@ def check(facts: Facts, report: Reporter) -> None:
                 help="pass `device=` where it is made, or make it once before the loop",
                 seen=node.when,
             )
+
+
+def _is_first_use(when: Moment) -> bool:
+    """Under `if not hasattr(...)`, a value is made once and kept."""
+    parts = (part for arm in when.context.arms[-1:] for part in ast.walk(arm.test))
+    return any(getattr(part, "id", "") == "hasattr" for part in parts)

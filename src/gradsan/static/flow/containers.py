@@ -76,6 +76,11 @@ def _is_exact(mapping: Mapping) -> bool:
     return mapping.others is None or mapping.others.exact
 
 
+def entries_of(value: Value) -> dict[Any, Value] | None:
+    """Those of a dict whose keys are all known."""
+    return dict(value.slots) if isinstance(value, Mapping) and _is_exact(value) else None
+
+
 def has_key(mapping: Value, key: Value) -> bool | None:
     if not (isinstance(mapping, Mapping) and _is_exact(mapping) and isinstance(key, Const)):
         return None
@@ -114,6 +119,8 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
         return part
     if container.exact and isinstance(position, int) and -len(items) <= position < len(items):
         return items[position]
+    if position == -1 and items and items is container.appended and not container.escaped:
+        return items[-1]
     return m.one_of([*items, m.unknown()] if len(items) < 2 else list(items))
 
 
@@ -213,6 +220,7 @@ def _of_sequence(m: Machine, container: Sequence, name: str, arguments: Argument
     first = arguments.get(0)
     if name in ("append", "appendleft", "add", "insert") and arguments.positional:
         extend(m, container, (arguments.positional[-1],), exact=name == "append")
+        container.appended = container.items if name == "append" else ()
     elif name == "extend" and first:
         more = collect(m, first)
         extend(m, container, more.items, more.exact)
@@ -222,6 +230,7 @@ def _of_sequence(m: Machine, container: Sequence, name: str, arguments: Argument
     elif name == "copy":
         return collect(m, container)
     elif name in ("reverse", "sort"):
+        container.appended = ()
         m.set(container, "exact", False)
     else:
         return None
@@ -353,6 +362,8 @@ def _by_name(m: Machine, name: str, first: Value, arguments: Arguments) -> Value
 
 
 def _from_pairs(m: Machine, pairs: Value, named: dict[str, Value]) -> Mapping | None:
+    if (entries := entries_of(pairs)) is not None:
+        return m.mapping(entries | named)
     if not isinstance(pairs, Sequence):
         return None
     rows = [row.items for row in pairs.items if isinstance(row, Sequence) and row.exact]

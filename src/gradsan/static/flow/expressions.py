@@ -56,6 +56,8 @@ _FOLDED: dict[type, Callable[[Any, Any], Any]] = {
 }
 _BUILTINS = frozenset(dir(builtins))
 _LARGEST_NUMBER = 1e18
+_DEEPEST_CHOICE = 5
+_MOST_REPEATED = 8  # The `n` of `[x] * n`.
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
@@ -78,6 +80,7 @@ class Expressions(Objects):
         self.yielded: list[Value] = []
         self.defined: list[Function] = []
         self._unbound: dict[tuple[Scope, str], Tensor] = {}
+        self._choosing = 0
 
     def assign(self, target: ast.expr, value: Value) -> None:
         raise NotImplementedError
@@ -106,6 +109,15 @@ class Expressions(Objects):
 
     def for_each(self, value: Either, use: Callable[[Value], Value]) -> Value:
         """Use each object that `value` may be. With a constant, the program would have failed."""
+        if self._choosing >= _DEEPEST_CHOICE:  # Candidates may even hold one another.
+            return use(self.blur(value))
+        self.spend(len(value.options))
+        self._choosing += 1
+        result = self._for_each(value, use)
+        self._choosing -= 1
+        return result
+
+    def _for_each(self, value: Either, use: Callable[[Value], Value]) -> Value:
         options = [option for option in value.options if not isinstance(option, Const)]
         if len(options) == 1 and not value.optional:
             return use(options[0])
@@ -233,10 +245,12 @@ class Expressions(Objects):
         result = self.mapping({})
         self.spend(len(node.keys) // 4)
         for key, value in zip(node.keys, node.values, strict=True):
-            if key is None:
-                containers.set_item(self, result, self.number(), self.blur(self.evaluate(value)))
-            else:
+            if key is not None:
                 containers.set_item(self, result, self.evaluate(key), self.evaluate(value))
+            elif (entries := containers.entries_of(other := self.evaluate(value))) is not None:
+                result.slots.update(entries)
+            else:
+                containers.set_item(self, result, self.number(), self.blur(other))
         return result
 
     def _comprehension(self, node: Comprehension) -> Value:
@@ -286,6 +300,9 @@ class Expressions(Objects):
             return self.number() if self._sampling() else self._fold(op, left, right)
         if isinstance(left, Sequence) and isinstance(right, Sequence) and isinstance(op, ast.Add):
             return self.sequence(left.items + right.items, left.exact and right.exact, left.kind)
+        if isinstance(left, Sequence) and isinstance(op, ast.Mult) and left.exact:
+            if type(count := literal(right)) is int and 0 <= count <= _MOST_REPEATED:
+                return self.sequence(left.items * count, kind=left.kind)
         if isinstance(literal(left), str):
             return self.number()
         if not (

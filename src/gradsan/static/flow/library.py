@@ -6,7 +6,16 @@ from collections.abc import Callable
 
 from gradsan.semantics import layers
 from gradsan.semantics import operations as ops
-from gradsan.static.flow import autograd, containers, data, modules, optimizers, shapes, tensors
+from gradsan.static.flow import (
+    autograd,
+    containers,
+    data,
+    modules,
+    optimizers,
+    shapes,
+    tensors,
+    vision,
+)
 from gradsan.static.flow.facts import NEARBY, Clear, Handling, ModuleEvent, Step, Touch, between
 from gradsan.static.flow.machine import Machine
 from gradsan.static.flow.values import (
@@ -58,13 +67,9 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         result = _operation(m, home, last, arguments) if home in _OPERATION_HOMES else None
         result = result or _torch(m, home, last, arguments)
     elif package in _ARRAY_LIBRARIES or package == "math":
-        given = tensors_in(arguments.values())
-        if home == "numpy" and last in _TAKES_ARRAYS:
-            tensors.export(m, given, "numpy")
-        m.escape(v for v in arguments.values() if not isinstance(v, Tensor | Sequence))
-        if package == "math":
-            return autograd.cut(m, "math", given, "number")
-        return autograd.cut(m, "numpy", given, "unknown")
+        return _outside_torch(m, home, last, arguments)
+    elif home in vision.HOMES:
+        result = vision.make(m, last)
     elif handler := _ELSEWHERE.get(name):
         result = handler(m, last, arguments)
     elif package == "tqdm" and first:
@@ -76,6 +81,17 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         if result is None and all(_is_plain(value) for value in arguments.values()):
             return m.unknown(grad=False if package == "random" else None)
     return result or opaque(m, None, arguments, harmless=package == "torch")
+
+
+def _outside_torch(m: Machine, home: str, name: str, arguments: Arguments) -> Value:
+    """A computation on arrays or plain numbers."""
+    given = tensors_in(arguments.values())
+    if home == "numpy" and name in _TAKES_ARRAYS:
+        tensors.export(m, given, "numpy")
+    m.escape(v for v in arguments.values() if not isinstance(v, Tensor | Sequence))
+    if home == "math":
+        return autograd.cut(m, "math", given, "number")
+    return autograd.cut(m, "numpy", given, "unknown")
 
 
 def _is_discarded(m: Machine) -> bool:

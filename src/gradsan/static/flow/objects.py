@@ -1,6 +1,6 @@
 """Attributes, methods and calls: which code or model a value sends them to."""
 
-from gradsan.static.flow import containers, library, modules, optimizers, tensors
+from gradsan.static.flow import containers, library, modules, optimizers, tensors, vision
 from gradsan.static.flow.facts import ModuleEvent
 from gradsan.static.flow.frameworks import entries
 from gradsan.static.flow.frameworks.loops import Looping
@@ -105,6 +105,8 @@ class Objects(Looping):
         elif value.cls and (value.cls.find("__setattr__") or _is_property(value.cls.find(name))):
             self.escape([value, new])
         elif value.kind == "module":
+            if vision.is_in_body(value, name):
+                self.escape([value, new])
             modules.set_attribute(self, value, name, new)
         else:
             self.set(value, name, new)
@@ -146,10 +148,7 @@ class Objects(Looping):
         if name == "__init__":
             return self._initialise_base(instance, arguments)
         if instance.kind == "module":
-            content = containers.unwrapped(instance)
-            result = modules.method(self, instance, name, arguments)
-            if result is None and content is not instance:
-                result = containers.method(self, content, name, arguments)
+            result = self._of_module(instance, name, arguments)
         elif instance.kind == "handle" and name == "remove":
             self.set(instance, "hook", result := NONE)
         elif instance.kind == "optimizer":
@@ -161,6 +160,15 @@ class Objects(Looping):
         if result is None:
             self.escape([instance])
         return result or library.opaque(self, None, arguments)
+
+    def _of_module(self, module: Instance, name: str, arguments: Arguments) -> Value | None:
+        if (module.layer, name) == (vision.LAYER, "forward"):
+            return vision.forward(self, module, arguments)
+        content = containers.unwrapped(module)
+        result = modules.method(self, module, name, arguments)
+        if result is None and content is not module:
+            return containers.method(self, content, name, arguments)
+        return result
 
     def _initialise_base(self, instance: Instance, arguments: Arguments) -> Value:
         if instance.layer:

@@ -17,6 +17,7 @@ from gradsan.static.flow.values import (
     Class,
     Const,
     Definition,
+    Either,
     External,
     Function,
     Holder,
@@ -224,9 +225,13 @@ class Interpreter(Imports):
             return
         if isinstance(value, Holder) and isinstance(holder, Holder):
             self._note_binding(target, holder, value)
+        elif isinstance(value, Either):
+            for option in value.options:
+                if isinstance(option, Instance) and _is_nameless(option):
+                    option.name = target
 
     def _note_binding(self, target: ast.expr, holder: Holder, value: Holder) -> None:
-        if value.name is None:
+        if _is_nameless(value):
             value.name = target
             if isinstance(value, Mapping) and value.others:
                 value.others.name = target
@@ -430,6 +435,10 @@ class Interpreter(Imports):
             node = node.value
         found = self.evaluate(node) if isinstance(node, ast.Name) else None
         return isinstance(found, External) and found.name.partition(".")[0] in library.NEUTRAL
+
+
+def _is_nameless(value: Holder) -> bool:
+    return value.name is None or getattr(value.name, "id", "") == "self"
 
 
 def _trainable(arguments: Arguments) -> bool:

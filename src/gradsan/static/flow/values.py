@@ -205,6 +205,7 @@ class Sequence(Holder):
     kind: str = "list"
     made: Moment | None = None
     fields: tuple[str, ...] = ()
+    appended: tuple[Value, ...] = ()  # Its items after the last `append`, whose end is then known.
 
     @property
     def items(self) -> tuple[Value, ...]:
