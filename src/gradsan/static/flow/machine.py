@@ -40,6 +40,7 @@ from gradsan.static.flow.values import (
 )
 
 MOST_ITEMS = 200  # Of a list; the rest are forgotten.
+_MOST_WEIGHTS = 600  # In a thorough walk, a list may hold all those of a deep model.
 _MOST_OPTIONS = 5
 ABSENT: Any = object()
 Changes = dict[tuple[Holder, Any], Any]
@@ -127,7 +128,7 @@ class Machine:
 
     def sequence(self, items: Iterable[Value], exact: bool = True, kind: str = "list") -> Sequence:
         kept = tuple(items)
-        if len(kept) > MOST_ITEMS:
+        if len(kept) > (_MOST_WEIGHTS if self.thorough else MOST_ITEMS):
             kept, exact = (*kept[: MOST_ITEMS // 2], self.blur(*kept)), False
         made = self.now()
         return Sequence(made.time, {"items": kept, "exact": exact}, kind=kind, made=made)
@@ -213,6 +214,8 @@ class Machine:
         if _same_shape(first, second):
             pairs = zip(first.items, second.items, strict=True)  # type: ignore[attr-defined]
             return self.sequence([self.join(a, b, since) for a, b in pairs], kind="tuple")
+        if self.thorough and (optimizer := _same_optimizer([first, second])):
+            return optimizer
         if _are_parameters(first) and _are_parameters(second):
             some = self.perhaps([*contents(first), *contents(second)])
             return self.sequence([some], False, "members")
@@ -223,7 +226,7 @@ class Machine:
         pairs = enumerate(zip(first, second, strict=False))
         shared = next((i for i, (a, b) in pairs if a is not b), min(len(first), len(second)))
         added = first[shared:] + second[shared:]
-        if shared + len(added) > MOST_ITEMS or not all(map(_is_layer, added)):
+        if shared + len(added) > MOST_ITEMS or not all(_may_be(v, "module") for v in added):
             return []
         self.doubt(added)
         return [*first[:shared], *(Either(options_of(item), optional=True) for item in added)]
@@ -235,6 +238,8 @@ class Machine:
         objects = [option for option in options if _is_object(option)]
         constants = [option for option in options if isinstance(option, Const)]
         unknowns = [o for o in options if isinstance(o, Tensor) and o.kind == "unknown"]
+        if optimizer := _same_optimizer([o for o in options if not isinstance(o, Const)]):
+            return Either((optimizer, NONE))
         if not 0 < len(objects) <= _MOST_OPTIONS:
             return None
         if len(objects) + len(constants) + len(unknowns) < len(options):
@@ -371,10 +376,20 @@ _WORDS: WeakKeyDictionary[Definition, tuple[list[str], set[str], int]] = WeakKey
 def _words_in(definition: Definition) -> tuple[list[str], set[str], int]:
     """Its names, its attributes and its size. Many files' walks may ask about one function."""
     if definition not in _WORDS:
-        nodes = list(ast.walk(definition))
-        names = sorted({node.id for node in nodes if isinstance(node, ast.Name)})
-        attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-        _WORDS[definition] = names, attributes, len(nodes)
+        names, attributes = set(), set()
+        queue: list[Any] = [definition]
+        for part in queue:  # Several times as fast as `ast.walk`.
+            kind = type(part)
+            if kind is ast.Name:
+                names.add(part.id)
+            elif kind is ast.Attribute:
+                attributes.add(part.attr)
+                queue.append(part.value)
+            elif kind is list:
+                queue += part
+            elif kind is not ast.Constant and isinstance(part, ast.AST):
+                queue += [getattr(part, field) for field in kind._fields]
+        _WORDS[definition] = sorted(names), attributes, len(queue)
     return _WORDS[definition]
 
 
@@ -396,6 +411,25 @@ def _is_object(value: Value) -> bool:
     return isinstance(value, Class | Function | Method)
 
 
+def _same_optimizer(values: list[Value]) -> Instance | None:
+    """Of optimizers that all train the same weights, the first stands for the others."""
+    found = [v for v in values if isinstance(v, Instance) and v.kind == "optimizer"]
+    if not found or len(found) < len(values):
+        return None
+    weights = [tensors_in(contents(optimizer)) for optimizer in found]
+    # The weights that we do not know are each time a new unknown.
+    named = {
+        frozenset(w if w.kind == "tensor" else None for t in given for w in (t, *t.aliases))
+        for given in weights
+    }
+    if len(named) > 1 or not any(named.pop()):
+        return None
+    first, *others = found
+    for other in others:
+        other.escaped = True
+    return first
+
+
 def _are_parameters(value: Value) -> bool:
     """Whether it is what `parameters()` gives."""
     if not (isinstance(value, Sequence) and value.kind == "members"):
@@ -403,15 +437,15 @@ def _are_parameters(value: Value) -> bool:
     return all(isinstance(t, Tensor) and (t.parameter or t.kind == "unknown") for t in value.items)
 
 
-def _is_layer(value: Value) -> bool:
-    return any(isinstance(o, Instance) and o.kind == "module" for o in options_of(value))
+def _may_be(value: Value, *kinds: str) -> bool:
+    return any(isinstance(o, Instance) and o.kind in kinds for o in options_of(value))
 
 
 def _surely_lacks(holder: Holder, name: str, *sides: Any) -> bool:
-    """Whether it is an error to use a layer that one side of a condition did not assign."""
-    if not (isinstance(holder, Instance) and holder.cls and any(map(_is_layer, sides))):
+    """Whether it is an error to use an object that one side of a condition did not assign."""
+    if not (isinstance(holder, Instance) and holder.cls) or holder.foreign or holder.escaped:
         return False
-    return not (holder.foreign or holder.escaped or holder.cls.find(name))
+    return any(_may_be(side, "module", "optimizer") for side in sides) and not holder.cls.find(name)
 
 
 def _same_shape(first: Value, second: Value) -> bool:

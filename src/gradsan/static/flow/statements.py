@@ -231,12 +231,12 @@ class Interpreter(Imports):
                     option.name = target
 
     def _note_binding(self, target: ast.expr, holder: Holder, value: Holder) -> None:
-        if _is_nameless(value):
+        if _is_nameless(value) and value is not self.scope.slots.get("#self"):
             value.name = target
             if isinstance(value, Mapping) and value.others:
                 value.others.name = target
         binding = Binding(self.now(), target, holder)
-        for tensor in tensors_in([value], 1):
+        for tensor in tensors_in([value], 1 + self.thorough):
             node = tensor.node
             if len(node.bindings) < 8:
                 node.bindings += (binding,)
