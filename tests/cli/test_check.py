@@ -4,7 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import jsonschema
@@ -229,3 +232,53 @@ def test_the_pre_commit_hook_is_a_working_command(tmp_path):
     assert "\n  language: system\n" in hook
     command = shlex.split(hook.partition("entry: ")[2].partition("\n")[0])
     assert python("-m", *command, write(tmp_path, "a.py")).returncode == 1
+
+
+KEEPER = "seen = []\ndef keep(value):\n    seen.append(value.cpu())\n"
+KEEPING = "import log\n" + LEAK + "    log.keep(loss)\n"
+
+
+def test_one_file_is_checked_with_what_it_imports(tmp_path):
+    write(tmp_path, "app/log.py", KEEPER)
+    write(tmp_path, "app/a.py", KEEPING)
+    write(tmp_path, "app/b.py", KEEPING)
+    assert sorted(found(tmp_path, "app/a.py")) == ["app/a.py", "app/log.py"]
+    assert sorted(found(tmp_path, "app")) == ["app/a.py", "app/b.py", "app/log.py"]
+    write(tmp_path, "pyproject.toml", '[tool.gradsan]\nexclude = ["log.py"]\n')
+    assert found(tmp_path, "app/a.py") == ["app/a.py"]
+
+
+def test_a_programs_files_are_fixed_all_or_none(tmp_path):
+    files = {"a.py": KEEPING, "log.py": KEEPER, "other.py": LEAK}
+    paths = [write(tmp_path, name, text) for name, text in files.items()]
+    # The limit on a file's size stops root too, and only the longer file passes it.
+    write(tmp_path, "log.py", long := KEEPER + "#" * 5000)
+    limited = "import resource as r, runpy; r.setrlimit(r.RLIMIT_FSIZE, (4000, 4000))\n"
+    limited += "runpy.run_module('gradsan', run_name='__main__')"
+    result = python("-B", "-c", limited, "check", "--unsafe-fixes", ".", cwd=tmp_path)
+    assert result.returncode == 2
+    assert "none of a.py, log.py was changed" in result.stderr
+    assert "2 warnings in 3 files; 1 fixed" in result.stdout
+    assert [path.read_text("utf-8") for path in paths[:2]] == [KEEPING, long]
+    result = check(tmp_path, "--unsafe-fixes", "a.py")
+    assert (result.returncode, "2 fixed" in result.stdout) == (0, True)
+    assert all(".detach())" in path.read_text("utf-8") for path in paths)
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="no workers"
+)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_the_check(tmp_path, number):
+    for index in range(2 * FILES_PER_PROCESS):
+        write(tmp_path, f"{index}.py", SETUP + LOOP * 300)
+    command = [sys.executable, "-m", "gradsan", "check", "."]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+        while len(children.read_text().split()) < 2:
+            assert parent.poll() is None
+            time.sleep(0.01)
+        parent.send_signal(number)
+        # The pipe ends only when the workers, which hold it too, have ended.
+        assert parent.communicate(timeout=60)[0] == b""
+    assert parent.returncode == -number

@@ -193,6 +193,12 @@ def test_suppression(comment, settings, count, tmp_path):
     assert len(result.findings) == result.stderr.count("warning[") == count
 
 
+def test_the_settings_beside_a_script_count_however_its_path_is_spelled(tmp_path):
+    settings = '[tool.gradsan]\nignore = ["uncleared-grad"]'
+    write(tmp_path, {"sub/pyproject.toml": settings, "sub/train.py": UNCLEARED})
+    assert "no findings" in harness.gradsan("run", "./sub/train.py", cwd=tmp_path).stderr
+
+
 def test_include_makes_a_package_the_users(tmp_path):
     package = "import torch\ndef squash(x):\n    y = x.tanh()\n    y += 1\n    return y\n"
     write(tmp_path, {"site-packages/layers/__init__.py": package})

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import threading
+from pathlib import Path
 
 from gradsan.drivers.process.program import (
     CannotRun,
@@ -73,7 +74,7 @@ def execute(options: argparse.Namespace) -> int:
     program = _program(options)
     script = program.find()
     watching = checked_options(
-        folder=script.parent if script and program.target == str(script) else None,
+        folder=script.parent if script and Path(program.target) == script else None,
         reports=options.report,
         record=options.record,
         memory=options.memory,

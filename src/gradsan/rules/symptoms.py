@@ -88,7 +88,6 @@ SYMPTOMS = (
             "uncleared-grad",
             "lost-leaf",
             "unused-loss",
-            "loss-input",
             "schedule-misuse",
             "wrong-mode",
             "wrong-backward",

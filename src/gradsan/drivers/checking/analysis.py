@@ -74,11 +74,12 @@ def check_source(source: Source, settings: Settings) -> Report:
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each cause, which several files' walks may have found: the gravest, then the one
-    whose walk saw the most files."""
+    """One for each line, which several files' walks may have blamed: the gravest, then the one
+    that shows the most files."""
     best: dict[object, Finding] = {}
     for finding in findings:
-        best[finding.key] = min(best.get(finding.key, finding), finding, key=_rank)
+        line = finding.cause.path, finding.cause.cell, finding.cause.line
+        best[line] = min(best.get(line, finding), finding, key=_rank)
     return in_reading_order(best.values())
 
 

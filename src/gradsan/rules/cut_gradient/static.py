@@ -280,7 +280,9 @@ def _check_hidden_writes(facts: Facts, report: Reporter, reached: set[Tensor | N
         leaf = next((n.leaf for n in sources if n.leaf in stepped and n.grad), None)
         uses = after(facts.backwards, write.when) if write.when.context.laps else ()
         backward = next((b for b in uses if target in b.sources), None)
-        if leaf and backward and not leaf.escaped and leaf is not target.leaf:
+        # If the tensor came from those weights itself, an earlier line has cut it off.
+        earlier = ancestry([target], all_inputs) if leaf and backward else ()
+        if leaf and backward and not leaf.escaped and all(n.leaf is not leaf for n in earlier):
             name = report.name(target)
             report.add(
                 "warning",

@@ -128,10 +128,18 @@ class Imports(Expressions):
             name = f"{home.name}.{alias.name}"
             if alias.name == "*":
                 scope.stars += [home] * (home not in scope.stars)
+                yield from self._replaced_by(home, dict(scope.slots))
             elif isinstance(home, Imported):
                 yield alias.asname or alias.name, Imported(name, home.module, alias.name)
             else:
                 yield alias.asname or alias.name, External(name)
+
+    def _replaced_by(self, star: External, known: dict[str, Value]) -> Iterator[tuple[str, Value]]:
+        """A star import's names are sought on demand, except those that were bound before it."""
+        for name, value in known.items():
+            if isinstance(star, Imported) and type(value) is not External and name[0] != "_":
+                if new := self._member(star.module, name, starred=True):
+                    yield name, new
 
     def follow(self, value: Imported) -> Value:
         """What an imported name stands for. A module stands for itself."""
@@ -172,13 +180,19 @@ class Imports(Expressions):
 
     def load(self, scope: Globals, name: str) -> None:
         """Run the statements that make `name`, unless they have run."""
-        statements = scope.outline.statements_for(name) if scope.outline else None
+        if scope.outline is None:
+            return
+        statements = scope.outline.statements_for(name)
         if not statements or statements[0] in scope.done:
             return
         scope.done.add(statements[0])
         known = set(scope.slots)
         with self._at_import(scope):
             self.execute(statements)
+            for node, star in zip(scope.outline.stars, scope.stars, strict=False):
+                if node.lineno > statements[-1].lineno:
+                    made = {key: scope.slots[key] for key in sorted(scope.slots.keys() - known)}
+                    scope.slots.update(self._replaced_by(star, made))
         for key in scope.slots.keys() - known:
             value = scope.slots[key]
             if not (self.program.knows_data or is_code(value)):
