@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradsan.drivers.checking.analysis import merged
+from gradsan.drivers.checking.analysis import findings_of
 from gradsan.drivers.checking.batch import checker
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
@@ -39,7 +39,7 @@ def seconds(function, paths):
 def measure(name, paths):
     names = list(map(str, paths))
     (parsing, _), (checking, outcomes) = seconds(parse, paths), seconds(checker(names), names)
-    findings = merged(finding for outcome in outcomes for finding in outcome.report.findings)
+    findings = findings_of(outcomes)
     alarms = sum(finding.severity != "note" for finding in findings)
     unchecked = sum(bool(outcome.problems or outcome.report.unobserved) for outcome in outcomes)
     megabytes = sum(path.stat().st_size for path in paths) / 1e6

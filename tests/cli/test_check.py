@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import jsonschema
@@ -234,7 +235,7 @@ def test_the_pre_commit_hook_is_a_working_command(tmp_path):
     assert python("-m", *command, write(tmp_path, "a.py")).returncode == 1
 
 
-KEEPER = "seen = []\ndef keep(value):\n    seen.append(value.cpu())\n"
+KEEPER = "seen = []\ndef keep(value):\n    seen.append(value.exp())\n"
 KEEPING = "import log\n" + LEAK + "    log.keep(loss)\n"
 
 
@@ -265,15 +266,32 @@ def test_a_programs_files_are_fixed_all_or_none(tmp_path):
     assert all(".detach())" in path.read_text("utf-8") for path in paths)
 
 
+def test_no_edit_reaches_what_others_rely_on_or_git_does_not_keep(tmp_path):
+    def edited(name, files):
+        for path, text in (files | {"app/a.py": files.get("app/a.py", KEEPING)}).items():
+            write(tmp_path / name, path, text)
+        assert "log.py:3" in check(tmp_path / name, "app").stdout
+        return "seen.append" in check(tmp_path / name, "--diff", "--unsafe-fixes", "app").stdout
+
+    assert edited("plain", {"app/log.py": KEEPER})
+    user = "import log\n" + SETUP + "log.keep(w)\nlog.seen.pop().sum().backward()\n"
+    assert not edited("shared", {"app/log.py": KEEPER, "app/b.py": user})
+    assert not edited("ignored", {"app/log.py": KEEPER, "app/.gitignore": "log.py"})
+    above = "import sys\nsys.path.append('..')\n" + KEEPING
+    assert not edited("outside", {"log.py": KEEPER, "app/a.py": above})
+
+
 @pytest.mark.skipif(
     not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="no workers"
 )
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
 def test_no_worker_outlives_the_check(tmp_path, number):
     for index in range(2 * FILES_PER_PROCESS):
-        write(tmp_path, f"{index}.py", SETUP + LOOP * 300)
+        write(tmp_path, f"{index}.py", SETUP + LOOP * 30)
     command = [sys.executable, "-m", "gradsan", "check", "."]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=interruptible, **pipes) as parent:
         children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
         while len(children.read_text().split()) < 2:
             assert parent.poll() is None
@@ -281,4 +299,4 @@ def test_no_worker_outlives_the_check(tmp_path, number):
         parent.send_signal(number)
         # The pipe ends only when the workers, which hold it too, have ended.
         assert parent.communicate(timeout=60)[0] == b""
-    assert parent.returncode == -number
+    assert parent.returncode == (130 if number == signal.SIGINT else -number)

@@ -241,6 +241,17 @@ def test_a_change_refreshes_those_that_import_the_file(editor, folder):
     editor.shows(script, STALE)
 
 
+def test_a_caller_elsewhere_has_the_last_word_on_a_loop(editor, folder):
+    loop = "def fit(model, x, opt):\n    for _ in range(9):\n        model(x).sum().backward()\n"
+    (folder / "engine.py").write_text(loop := loop + "        opt.step()\n")
+    engine = editor.open((folder / "engine.py").as_uri(), loop)
+    editor.shows(engine, "uncleared-grad")
+    script = "import torch, engine\nm = torch.nn.Linear(1, 1)\nclass Own:\n    def step(self):\n"
+    script += "        m.zero_grad()\nengine.fit(m, torch.ones(1), Own())\n"
+    editor.open((folder / "own.py").as_uri(), script)
+    editor.shows(engine)
+
+
 def test_files_that_change_come_and_go_on_disk(editor, folder, model):
     patterns = [each["globPattern"] for each in editor.registered[0].register_options["watchers"]]
     assert {"**/*.py", "**/pyproject.toml"} <= set(patterns)

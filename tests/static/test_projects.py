@@ -11,7 +11,7 @@ from pathlib import Path
 import harness
 import pytest
 
-from gradsan.drivers.checking.analysis import check_file, merged
+from gradsan.drivers.checking.analysis import check_file, findings_of
 from gradsan.findings.settings import Settings
 from gradsan.source.project import Project
 from gradsan.static.flow.imports import MOST_FILES
@@ -44,8 +44,7 @@ def outcome(path, project=None):
 
 def findings(folder, names):
     project = Project()
-    reports = [outcome(folder / name, project).report for name in names]
-    return merged(finding for report in reports for finding in report.findings)
+    return findings_of([outcome(folder / name, project) for name in names])
 
 
 def alarms(folder, *names):
@@ -135,7 +134,7 @@ def test_a_notebook_imports_from_the_folder_above(tmp_path):
 
 
 def test_only_what_is_used_is_read(tmp_path):
-    lay_out(tmp_path, {"parts.py": CUT, "idle.py": "(", "train.py": "import idle\n" + USE})
+    lay_out(tmp_path, {"parts.py": CUT + "import idle\n", "idle.py": "(", "train.py": USE})
     result = outcome(tmp_path / "train.py")
     assert {Path(path).name for path in result.needs} == {"train.py", "parts.py"}
     assert result.report.unobserved == ()

@@ -2,13 +2,14 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from gradsan.drivers.catalogue import load_settings
-from gradsan.drivers.checking.analysis import Outcome, SettingsOf, merged
+from gradsan.drivers.checking.analysis import Outcome, SettingsOf, findings_of
 from gradsan.drivers.checking.batch import FILES_PER_PROCESS, check_all
 from gradsan.drivers.checking.fixes import Repairs
 from gradsan.errors import GradsanError
@@ -37,6 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    try:
+        return _execute(options)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _execute(options: argparse.Namespace) -> int:
     if options.diff and options.format != "text":
         raise GradsanError(f"--diff prints a diff, so it cannot go with --format {options.format}")
     problems: list[str] = []
@@ -55,11 +63,11 @@ def execute(options: argparse.Namespace) -> int:
     gaps = dict.fromkeys(text for report in reports for text in report.unobserved)
     partial = [text for text in gaps if not text.endswith(tuple(problems))]
     report = Report(
-        tuple(merged(finding for report in reports for finding in report.findings)),
+        tuple(findings_of(outcomes.values())),
         unobserved=(*problems, *partial),
     )
     checked = sum(outcome.checked for outcome in outcomes.values())
-    summary = _summary(report, checked, repairs.count, options.diff)
+    summary = _summary(report, checked, repairs, options.diff)
     if options.diff:
         _print_diff("".join(made.exact_diff for made in repairs.patches.values()))
         show(summary, sys.stderr)
@@ -96,12 +104,16 @@ def _with_progress(paths: Sequence[str]) -> list[Outcome]:
     return list(outcomes)
 
 
-def _summary(report: Report, checked: int, fixed: int, preview: bool) -> str:
+def _summary(report: Report, checked: int, repairs: Repairs, preview: bool) -> str:
+    if report.unobserved and not checked:
+        return "gradsan: no file was checked"
+    fixed = repairs.count
     line = f"gradsan: {tally(report.findings)} in {counted(checked, 'file')}"
     fixes = [finding.fix for finding in report.findings if finding.fix]
     safe = sum(fix.safe for fix in fixes)
     if fixed:
         line += f"; {fixed} {'would be ' if preview else ''}fixed"
+        line += f", in {plain(', '.join(repairs.patches))}" * (not preview)
     elif safe:
         line += f"; --fix repairs {safe}"
     if len(fixes) > safe and not (fixed and preview):

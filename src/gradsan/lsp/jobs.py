@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gradsan.drivers.catalogue import load_settings
 from gradsan.drivers.checking.analysis import check_file
+from gradsan.drivers.checking.joining import Grounds
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding
 from gradsan.source.discovery import find_sources
@@ -33,6 +34,7 @@ class Walk:
     texts: dict[str, Cells] = field(default_factory=dict)  # Of the files that the findings name.
     gaps: tuple[str, ...] = ()  # What was not checked, and why.
     promise: tuple[bool, int] = (False, 0)  # How likely it is to bring out a bug in an import.
+    grounds: Grounds = field(default_factory=Grounds)
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,8 @@ def _walk(path: str) -> Walk:
     texts = {name: _project.source(name).cells for name in named}
     partial = (f"not checked: {text}" for text in outcome.report.unobserved)
     promise = b".backward(" in source.data, len(outcome.needs)
-    return Walk(
-        outcome.needs | {path}, dict(findings), texts, (*outcome.problems, *partial), promise
-    )
+    gaps = (*outcome.problems, *partial)
+    return Walk(outcome.needs | {path}, dict(findings), texts, gaps, promise, outcome.grounds)
 
 
 def survey(roots: Collection[str], others: Collection[str]) -> Survey:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
+from gradsan.drivers.checking.joining import Grounds
 from gradsan.lsp.documents import Document
 from gradsan.lsp.jobs import SETTINGS, Survey, Walk
 
@@ -96,7 +97,7 @@ class Ledger:
             self.walks[start], self._began[start] = walk, began
             for path in walk.needs:
                 self._readers[path].add(start)
-            self.touched.update([start], walk.findings)
+            self.touched.update([start], walk.findings, (path for path, _ in walk.grounds.ran))
 
     def is_awaited(self, path: str) -> bool:
         """Whether the walks that its last change called for at once are still to come."""
@@ -109,6 +110,10 @@ class Ledger:
         """The walks that found something in the file as it is now."""
         starts = (start for start in sorted(self._readers[path]) if self._has_seen(start, path))
         return [self.walks[start] for start in starts if path in self.walks[start].findings]
+
+    def grounds(self, path: str) -> list[Grounds]:
+        """Of every walk that read it. An outdated one counts, so that no finding blinks."""
+        return [self.walks[start].grounds for start in self._readers[path]]
 
     def _has_seen(self, start: str, path: str) -> bool:
         return self._began.get(start, -1) >= self._changed.get(path, 0)
@@ -144,4 +149,4 @@ class Ledger:
             del self._began[start]
             for path in walk.needs:
                 self._readers[path].discard(start)
-            self.touched.update([start], walk.findings)
+            self.touched.update([start], walk.findings, (path for path, _ in walk.grounds.ran))

@@ -11,7 +11,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.workspace import TextDocument
 
 from gradsan import __version__
-from gradsan.drivers.checking.analysis import merged
+from gradsan.drivers.checking.joining import joined
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Finding
 from gradsan.lsp import diagnostics, documents
@@ -137,7 +137,8 @@ class Server(LanguageServer):
         places = self._places(walks)
         versions = {part.uri: part.version for part in document.parts.values()} if document else {}
         found: dict[str, list[types.Diagnostic]] = {uri: [] for uri in versions}
-        for finding in merged([each for walk in walks for each in walk.findings[path]]):
+        each_found = ((each, walk.grounds) for walk in walks for each in walk.findings[path])
+        for finding in joined(each_found, ledger.grounds(path)):
             uri = places.locate(finding.cause).uri
             found.setdefault(uri, []).append(diagnostics.of_finding(finding, places))
         if versions and path in ledger.walks:
@@ -163,7 +164,8 @@ class Server(LanguageServer):
             return []
         walks = checker.ledger.reading(path)
         places = self._places(walks)
-        findings = merged([self._fresh(f, walk) for walk in walks for f in walk.findings[path]])
+        fresh = ((self._fresh(f, w), w.grounds) for w in walks for f in w.findings[path])
+        findings = joined(fresh, checker.ledger.grounds(path))
         findings = [f for f in findings if (part := places.part(f.cause)) and part.uri == uri]
         client = self._client.workspace_edit or types.WorkspaceEditClientCapabilities()
         actions, offered = Actions(places, client), list[types.CodeAction]()

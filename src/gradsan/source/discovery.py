@@ -41,6 +41,20 @@ def find_sources(path: str, complain: Callable[[str], None]) -> Iterator[str]:
         pending += reversed(below)
 
 
+def is_found_in(root: str, path: str) -> bool:
+    """Whether the file lies below `root`, and git does not ignore it."""
+    file = Path(os.path.abspath(path))
+    if not file.is_relative_to(root):
+        return False
+    rules: Rules = ()
+    for inner in (*reversed(file.relative_to(root).parents[:-1]), file.relative_to(root)):
+        entry = Path(root, inner)
+        rules += _rules_in(entry.parent, lambda _: None)
+        if _ignores(rules, str(entry), "" if entry == file else "/"):
+            return False
+    return True
+
+
 def _is_foreign(folder: os.DirEntry[str]) -> bool:
     marks = (os.path.join(folder.path, mark) for mark in _ENVIRONMENT_MARKS)
     return folder.name in _NEVER or any(map(os.path.exists, marks))

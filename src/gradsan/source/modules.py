@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gradsan.source import syntax
 from gradsan.source.files import Source
@@ -26,6 +27,7 @@ class Finder:
     """Remembers what it has seen of the folders."""
 
     def __init__(self) -> None:
+        self._added = WeakKeyDictionary[ast.Module, list[str]]()
         self._folders: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._roots: dict[str, tuple[str, ...]] = {}
@@ -45,8 +47,22 @@ class Finder:
         """Where its absolute imports may lie, the likeliest first."""
         folder = self.folder_of(source)
         if folder not in self._roots:
-            self._roots[folder] = self._roots_above(folder)
-        return (*_added_to_path(source, folder), *self._roots[folder])
+            chain = self._up_to_root(folder)
+            plain = [path for path in chain if not self._package(path).file]
+            sources = [os.path.join(path, "src") for path in plain if "src" in self._listing(path)]
+            # Only a script that is started in a package's own folder imports from it.
+            self._roots[folder] = tuple(dict.fromkeys([*plain, *sources, *chain]))
+        return (*self.added_to_path(source), *self._roots[folder])
+
+    def added_to_path(self, source: Source) -> list[str]:
+        if "sys.path" not in source.text:
+            return []
+        if source.tree not in self._added:
+            self._added[source.tree] = _added_to_path(source, self.folder_of(source))
+        return self._added[source.tree]
+
+    def root_of(self, source: Source) -> str:
+        return self._up_to_root(self.folder_of(source))[-1]
 
     def absolute(self, dotted: str, importer: str, roots: tuple[str, ...]) -> Module | None:
         top, *rest = dotted.split(".")
@@ -97,20 +113,16 @@ class Finder:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
 
-    def _roots_above(self, folder: str) -> tuple[str, ...]:
-        """Up to the project's root, or else to the first folder that is no package. A package's
-        own folder comes last: only a script that is started there imports from it."""
+    def _up_to_root(self, folder: str) -> list[str]:
+        """To the project's root, or else to the first folder that is no package."""
         chain = [folder, *map(str, Path(folder).parents)]
         ends = (
             index
             for index, path in enumerate(chain)
             if path.endswith(_INSTALLED) or self._listing(path) & _ROOT_MARKS
         )
-        plain = [not self._package(path).file for path in chain]
-        end = max(next(ends, 0), plain.index(True) if True in plain else 0)
-        roots = [path for path, is_plain in zip(chain[: end + 1], plain, strict=False) if is_plain]
-        sources = [os.path.join(path, "src") for path in roots if "src" in self._listing(path)]
-        return tuple(dict.fromkeys([*roots, *sources, *chain[: end + 1]]))
+        plain = (index for index, path in enumerate(chain) if not self._package(path).file)
+        return chain[: max(next(ends, 0), next(plain, 0)) + 1]
 
 
 def may_be_local(dotted: str) -> bool:
@@ -119,14 +131,17 @@ def may_be_local(dotted: str) -> bool:
 
 def _added_to_path(source: Source, folder: str) -> list[str]:
     """The words in each new entry, from the file's folder or, if it is computed, one above."""
+    statements = list(syntax.statements(source.tree))
+    calls = [n for n in ast.walk(source.tree) if isinstance(n, ast.Call) and n.args]
+    entries = [call.args[-1] for call in calls if syntax.dotted(call.func) in _PATH_CHANGES]
+    if any(isinstance(entry, ast.Name) for entry in entries):  # Made earlier, or by a caller.
+        values = (getattr(statement, "value", None) for statement in statements)
+        entries[:0] = [v for v in values if v and "join(" in ast.unparse(v)]
     found = []
-    for statement in syntax.statements(source.tree) if "sys.path" in source.text else ():
-        call = statement.value if isinstance(statement, ast.Expr) else None
-        if isinstance(call, ast.Call) and call.args and syntax.dotted(call.func) in _PATH_CHANGES:
-            entry = call.args[-1]
-            texts = [n for n in ast.walk(entry) if isinstance(getattr(n, "value", None), str)]
-            texts.sort(key=lambda n: (getattr(n, "lineno", 0), getattr(n, "col_offset", 0)))
-            words = [getattr(n, "value", "").lstrip("/").replace("\0", "") for n in texts]
-            for up in range(1 if isinstance(entry, ast.Constant) else _MOST_LEVELS_UP):
-                found.append(os.path.normpath(os.path.join(folder, *[".."] * up, *words)))
+    for entry in entries:
+        texts = [n for n in ast.walk(entry) if isinstance(n, ast.Constant) and type(n.value) is str]
+        texts.sort(key=lambda node: (node.lineno, node.col_offset))
+        words = [str(node.value).lstrip("/").replace("\0", "") for node in texts]
+        for up in range(1 if isinstance(entry, ast.Constant) else _MOST_LEVELS_UP):
+            found.append(os.path.normpath(os.path.join(folder, *[".."] * up, *words)))
     return found

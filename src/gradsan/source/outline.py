@@ -40,6 +40,9 @@ class Outline:
         self._groups: dict[int, list[ast.stmt]] = {}
         for index, statement in enumerate(self._body):
             self._groups.setdefault(self._leader(index), []).append(statement)
+        acting = (index for index, statement in enumerate(self._body) if _has_effect(statement))
+        # The groups that may change something outside the module.
+        self.effects = [self._groups[index] for index in dict.fromkeys(map(self._leader, acting))]
         if "__all__" in self._binders:
             self.public = _listed(self.statements_for("__all__"))
 
@@ -84,6 +87,12 @@ def is_main_guard(statement: ast.stmt) -> bool:
         case ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()]), orelse=[]):
             return True
     return False
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr):
+        return isinstance(statement.value, ast.Call)
+    return any(not isinstance(target, ast.Name | ast.Tuple) for target in syntax.targets(statement))
 
 
 def _names_in(statement: ast.stmt) -> tuple[set[str], set[str]]:

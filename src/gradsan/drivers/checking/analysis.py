@@ -1,20 +1,23 @@
 """From a file, and what it imports, to findings."""
 
+import ast
 import gc
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradsan import rules
+from gradsan.drivers.checking.joining import Grounds, Key, grounds_of, joined
 from gradsan.errors import GradsanError
 from gradsan.findings.arbiter import Arbiter
 from gradsan.findings.claims import Claim
-from gradsan.findings.model import SEVERITIES, Finding, Report, in_reading_order
+from gradsan.findings.model import Finding, Report
 from gradsan.findings.settings import Settings
+from gradsan.source.discovery import is_found_in
 from gradsan.source.files import Source
 from gradsan.source.patches import patch
 from gradsan.source.project import Project
@@ -33,6 +36,7 @@ class Outcome:
     report: Report  # Its places may lie in imported files.
     problems: tuple[str, ...] = ()  # Why the file, or a cell of it, could not be checked.
     needs: frozenset[str] = frozenset()  # The real paths of the files that were read.
+    grounds: Grounds = field(default_factory=Grounds)
     checked: bool = True
 
 
@@ -56,7 +60,7 @@ def _outcome(path: str, project: Project, settings_of: SettingsOf) -> Outcome:
         gc.freeze()
         program = Program(project, file)
         needs = program.needs
-        return Outcome(_check(program, settings_of), file.source.skipped, frozenset(needs))
+        return _check(program, settings_of)
     except GradsanError as error:
         problem = str(error)
     except Exception as error:
@@ -70,35 +74,27 @@ def check_source(source: Source, settings: Settings) -> Report:
     """As if it were the file at its path. Raises `GradsanError` if it cannot be checked."""
     project = Project()
     project.hold(source)
-    return _check(Program(project, project.file(source.path)), lambda _: settings)
+    return _check(Program(project, project.file(source.path)), lambda _: settings).report
 
 
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each line, which several files' walks may have blamed: the gravest, then the one
-    that shows the most files."""
-    best: dict[object, Finding] = {}
-    for finding in findings:
-        line = finding.cause.path, finding.cause.cell, finding.cause.line
-        best[line] = min(best.get(line, finding), finding, key=_rank)
-    return in_reading_order(best.values())
+def findings_of(outcomes: Collection[Outcome]) -> list[Finding]:
+    found = ((f, outcome.grounds) for outcome in outcomes for f in outcome.report.findings)
+    return joined(found, [outcome.grounds for outcome in outcomes])
 
 
-def _rank(finding: Finding) -> tuple[int, int]:
-    files = {place.path for place in (finding.cause, *finding.related)}
-    return SEVERITIES.index(finding.severity), -len(files)
-
-
-def _check(program: Program, settings_of: SettingsOf) -> Report:
+def _check(program: Program, settings_of: SettingsOf) -> Outcome:
     source = program.main.source
     claims: list[Claim] = []
+    starts = defaultdict[Key, set[ast.AST | None]](set)
     arbiter, walks = Arbiter(rules.RULES, Settings()), Walks(program)
-    _ = source.tree
     try:
         with _deep_recursion():
             for facts in walks:
                 for rule, module in rules.parts("static"):
                     module.check(facts, reporter := Reporter(program.sources, rule.name))
                     claims += reporter.claims
+                    for claim in reporter.claims:
+                        starts[claim.finding.key].add(facts.start)
     except RecursionError:
         raise GradsanError(f"cannot check {source.path}: it is nested too deeply") from None
     arbiter.hear(claims)
@@ -108,13 +104,29 @@ def _check(program: Program, settings_of: SettingsOf) -> Report:
         if settings_of(Path(finding.cause.path).parent).allows(finding):
             paths = (place.path for place in (finding.cause, *finding.related))
             finding = for_its_line(finding, {path: sources[path].tree for path in paths})
+            if finding.fix and not all(
+                _may_edit(program, e.path, settings_of) for e in finding.fix.edits
+            ):
+                finding = replace(finding, fix=None)
             counts[finding.rule] += 1
-            shown = counts[finding.rule] <= _MOST_DIFFS
-            findings.append(_with_diff(sources, finding, settings_of) if shown else finding)
+            findings.append(
+                _with_diff(sources, finding) if counts[finding.rule] <= _MOST_DIFFS else finding
+            )
     unobserved = [f"the end of {source.path}, which takes too many steps to follow"]
     unobserved *= walks.cut_short
     unobserved += [f"an imported file: {reason}" for reason in program.unread]
-    return Report(tuple(findings), unobserved=tuple(unobserved))
+    report = Report(tuple(findings), unobserved=tuple(unobserved))
+    grounds = grounds_of(program.sources, walks, findings, starts)
+    return Outcome(report, source.skipped, frozenset(program.needs), grounds)
+
+
+def _may_edit(program: Program, path: str, settings_of: SettingsOf) -> bool:
+    """An imported file is the user's to change if a check of the project's root would find it."""
+    main = program.main.source
+    if path == main.path:
+        return True
+    root = program.project.finder.root_of(main)
+    return is_found_in(root, path) and not settings_of(Path(path).parent).excludes(path)
 
 
 @contextmanager
@@ -127,13 +139,11 @@ def _deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _with_diff(sources: dict[str, Source], finding: Finding, settings_of: SettingsOf) -> Finding:
+def _with_diff(sources: dict[str, Source], finding: Finding) -> Finding:
     if (fix := finding.fix) is None:
         return finding
     diff = ""
     for path in dict.fromkeys(edit.path for edit in fix.edits):
-        if settings_of(Path(path).parent).excludes(path):
-            return replace(finding, fix=None)
         try:
             diff += patch(sources[path], [edit for edit in fix.edits if edit.path == path]).diff
         except GradsanError:

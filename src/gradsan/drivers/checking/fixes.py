@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from gradsan.drivers.checking.analysis import Outcome, SettingsOf, check_file, merged
+from gradsan.drivers.checking.analysis import Outcome, SettingsOf, check_file, findings_of
 from gradsan.errors import GradsanError
 from gradsan.findings.model import Edit
 from gradsan.source.patches import Patch, overlap, patch, write_all
@@ -66,16 +66,15 @@ class Repairs:
 
     def _choose(self, unsafe: bool) -> dict[str, list[Edit]]:
         chosen: dict[str, list[Edit]] = {}
-        reports = [outcome.report for outcome in self.outcomes.values()]
-        for finding in merged(finding for report in reports for finding in report.findings):
+        for finding in findings_of(self.outcomes.values()):
             fix = finding.fix
             if fix and (fix.safe or unsafe) and self._refused.isdisjoint(e.path for e in fix.edits):
                 if not any(overlap(a, b) for a in fix.edits for b in chosen.get(a.path, ())):
                     for edit in fix.edits:
                         chosen.setdefault(edit.path, []).append(edit)
                     self._fixes.append({edit.path for edit in fix.edits})
-        for report in reports:
-            edits = (edit for f in report.findings if f.fix for edit in f.fix.edits)
+        for outcome in self.outcomes.values():
+            edits = (edit for f in outcome.report.findings if f.fix for edit in f.fix.edits)
             self._together.append({edit.path for edit in edits if edit.path in chosen})
         return chosen
 

@@ -151,6 +151,7 @@ class Facts:
     """The facts of one walk, each list in order of time."""
 
     whole: bool = False  # The walk covered a program from start to end.
+    start: ast.AST | None = None  # The function that was walked by itself, if any.
     cut_short: bool = False
     blind: int = 0  # When unknown code was last called for what it does, not for what it gives.
     seeds: int = 0  # How often the random generator was seeded.

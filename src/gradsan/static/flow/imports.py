@@ -24,6 +24,7 @@ from gradsan.static.flow.values import (
     Globals,
     Imported,
     Mapping,
+    Mode,
     Scope,
     Sequence,
     Value,
@@ -45,7 +46,9 @@ class Program:
         self.needs = {entry.real_path}
         self.unread: dict[str, None] = {}  # Why an imported file could not be followed.
         self.knows_data = True  # False once the order in which code runs is unknown.
+        self.is_script = False
         self.time = 1
+        self._added: list[str] = []  # To `sys.path`, by what the script imports.
         self._scopes: dict[str, Globals | None] = {entry.real_path: self.main}
         self._by_module: dict[str, Globals | None] = {"": None}
         self._roots: dict[str, tuple[str, tuple[str, ...]]] = {}
@@ -57,9 +60,21 @@ class Program:
         if level:
             return finder.relative(dotted, level, importer)
         if importer.path not in self._roots:
-            roots = (*finder.search_path(self.main.source), *finder.search_path(importer))
+            own = finder.search_path(self.main.source)
+            roots = (*self._added, *own, *finder.search_path(importer))
             self._roots[importer.path] = os.path.abspath(importer.path), (*dict.fromkeys(roots),)
-        return finder.absolute(dotted, *self._roots[importer.path])
+        found = finder.absolute(dotted, *self._roots[importer.path])
+        if found and self.is_script and finder.is_in_package(self.main.source) and not self._added:
+            # Started by its path it gets its neighbour, and with `-m` the other.
+            beside = finder.relative(dotted, 1, self.main.source)
+            itself = beside and beside.file == os.path.abspath(self.main.source.path)
+            return found if beside in (None, found) or itself else None
+        return found
+
+    def extend_path(self, source: Source) -> None:
+        if added := self.project.finder.added_to_path(source):
+            self._added[:0] = added
+            self._roots.clear()
 
     def scope_of(self, module: Module) -> Globals | None:
         if module.file not in self._by_module:
@@ -121,16 +136,19 @@ class Imports(Expressions):
             for alias in node.names:
                 name = alias.name if alias.asname else alias.name.partition(".")[0]
                 module = self.program.find(scope.source, name, 0)
+                self._act_on_the_way(scope, alias.name)
                 yield alias.asname or name, Imported(name, module) if module else External(name)
             return
         home = self.program.home(scope, node)
+        self._act_on_the_way(scope, node.module or "", node.level)
         for alias in node.names:
             name = f"{home.name}.{alias.name}"
             if alias.name == "*":
                 scope.stars += [home] * (home not in scope.stars)
                 yield from self._replaced_by(home, dict(scope.slots))
             elif isinstance(home, Imported):
-                yield alias.asname or alias.name, Imported(name, home.module, alias.name)
+                self._act(self.program.project.finder.within(home.module, alias.name))
+                yield alias.asname or alias.name, Imported(name, home.module, alias.name, True)
             else:
                 yield alias.asname or alias.name, External(name)
 
@@ -146,6 +164,10 @@ class Imports(Expressions):
         if not value.member:
             return value
         found = self._member(value.module, value.member)
+        scope = self.program.scope_of(value.module) if value.copied else None
+        if scope and scope.slots.get(value.member) is not scope.first.get(value.member):
+            if scope is not self.program.main and value.member in scope.slots:
+                return self.blur(*filter(None, [found]))  # Imported before that change, or after.
         # A folder of logs may have the name of a library.
         return found or (self.unknown() if value.module.file else External(value.name))
 
@@ -180,27 +202,47 @@ class Imports(Expressions):
 
     def load(self, scope: Globals, name: str) -> None:
         """Run the statements that make `name`, unless they have run."""
-        if scope.outline is None:
-            return
-        statements = scope.outline.statements_for(name)
-        if not statements or statements[0] in scope.done:
-            return
+        if scope.outline and (statements := scope.outline.statements_for(name)):
+            self._run(scope, statements)
+
+    def _act_on_the_way(self, scope: Globals, dotted: str, level: int = 0) -> None:
+        parts = dotted.split(".") if self.program.is_script and scope is self.program.main else []
+        for count in range(len(parts)):
+            self._act(self.program.find(scope.source, ".".join(parts[: count + 1]), level))
+
+    def _act(self, module: Module | None) -> None:
+        """What a script imports may change settings, other modules or the path, used or not."""
+        at_once = self.program.is_script and self.scope is self.program.main
+        scope = self.program.scope_of(module) if module and at_once else None
+        if scope and scope.outline and scope is not self.program.main:
+            self.program.extend_path(scope.source)
+            for statements in scope.outline.effects:
+                if (mode := self._run(scope, statements)) != Mode():
+                    self.set(self.world, "mode", mode)
+
+    def _run(self, scope: Globals, statements: list[ast.stmt]) -> Mode:
+        """Returns autograd's mode as they leave it."""
+        if statements[0] in scope.done:
+            return Mode()
         scope.done.add(statements[0])
         known = set(scope.slots)
         with self._at_import(scope):
             self.execute(statements)
-            for node, star in zip(scope.outline.stars, scope.stars, strict=False):
+            stars = scope.outline.stars if scope.outline else ()
+            for node, star in zip(stars, scope.stars, strict=False):
                 if node.lineno > statements[-1].lineno:
                     made = {key: scope.slots[key] for key in sorted(scope.slots.keys() - known)}
                     scope.slots.update(self._replaced_by(star, made))
+            mode = self.mode
         for key in scope.slots.keys() - known:
-            value = scope.slots[key]
+            value = scope.first[key] = scope.slots[key]
             if not (self.program.knows_data or is_code(value)):
                 del scope.slots[key]
             # Decorators and other modules fill a registry, and we run neither.
             items = value.others if isinstance(value, Mapping) and not value.slots else value
             if isinstance(items, Sequence) and not items.items and items.kind != "tuple":
                 items.slots["exact"] = False
+        return mode
 
     @contextmanager
     def _at_import(self, scope: Scope) -> Iterator[None]:

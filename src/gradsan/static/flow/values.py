@@ -133,6 +133,7 @@ class Imported(External):
 
     module: Module
     member: str = ""
+    copied: bool = False  # By `from ... import`, so it does not follow a later assignment.
 
 
 @dataclass(eq=False, slots=True)
@@ -169,6 +170,7 @@ class Globals(Scope):
     source: Source
     outline: Outline | None = None
     done: set[ast.stmt] = field(default_factory=set)
+    first: dict[str, Value] = field(default_factory=dict)  # The names as its import left them.
     stars: list[External] = field(default_factory=list)  # The modules of its star imports.
 
 

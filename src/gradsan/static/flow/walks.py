@@ -46,6 +46,10 @@ class Walks:
         self.program, self.source = program, program.main.source
         self.cut_short = False  # The program itself was too long to follow to its end.
         self._clues = Clues(self.source, program.project.finder.is_in_package(self.source))
+        program.is_script = self._clues.is_script
+        self.used: set[ast.AST] = set()  # The functions that the program runs.
+        self.ran: set[ast.AST] = set()  # Those of them whose part in it is known.
+        self._last: set[Definition] = set()  # Those of the last walk.
         self._fuel = 0
         self._time = PROGRAM_START
         self._lost: list[Function] = []
@@ -65,8 +69,22 @@ class Walks:
         imported = IMPORTED_STEPS if self._clues.is_script else IMPORTED_FRAGMENT_STEPS
         facts = self._walk(lambda m: m.execute(body), self._fuel, imported)
         self.cut_short = facts.cut_short and bool(self._clues.marked or facts.backwards)
+        self._note_run(facts)
         yield facts
         self.program.forget_data()
+
+    def _note_run(self, facts: Facts) -> None:
+        """Not a `forward` whose result is lost from sight on its way to a backward."""
+        self.used |= self._last
+        if self._last and not facts.cut_short:
+            certain = {node for backward in facts.backwards for node in backward.certain}
+            lost = (
+                call.module.cls.find("forward")
+                for call in facts.module_events("called")
+                if call.module.cls
+                and any(n in facts.needed and n not in certain for n in call.nodes)
+            )
+            self.ran |= self._last - {f.node for f in lost if isinstance(f, Function)}
 
     def _uncalled(self) -> Iterator[Facts]:
         clues = self._clues
@@ -90,6 +108,7 @@ class Walks:
                 executed, known = set(self._executed), len(self._functions)
                 facts = self._fragment(function, True, is_main=True)
                 if facts.backwards:  # Only then is it sure that autograd was on.
+                    self._note_run(facts)
                     yield facts
                 else:
                     self._executed, self._functions[known:] = executed, []
@@ -102,7 +121,8 @@ class Walks:
             self._forget_data(classes[cls])
             action = partial(entries.drive, cls=cls, neighbours=classes)
             facts = self._walk(action, DRIVEN_STEPS, DRIVEN_STEPS)
-            facts.whole = False
+            facts.whole, facts.start = False, entries.steps_of(cls)[0]
+            self._note_run(facts)
             # Its methods are still walked by themselves: others may call them in other ways.
             self._executed, self._functions[known:] = executed, []
             yield facts
@@ -122,6 +142,7 @@ class Walks:
         self._fuel -= fuel - m.fuel
         self._time = m.time
         self._executed |= m.executed
+        self._last = m.executed
         main = self.program.main
         self._functions += [f for f in m.defined if f.scope.globals() is main]
         self._lost += [f for f in m.lost_code.values() if f.scope is main and not f.owner]
@@ -161,7 +182,7 @@ class Walks:
             facts = self._walk(action, FRAGMENT_STEPS, FRAGMENT_STEPS)
         else:
             facts = self._walk(action, FRAGMENT_STEPS, IMPORTED_FRAGMENT_STEPS)
-        facts.whole = False
+        facts.whole, facts.start = False, function.node
         return facts
 
     def _forget_data(self, scope: Scope | None) -> None:

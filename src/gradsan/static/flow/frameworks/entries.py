@@ -94,13 +94,17 @@ def _external_bases(cls: Class) -> list[str]:
     return [base.name for base in cls.lineage if isinstance(base, External)]
 
 
+def steps_of(cls: Class) -> list[Definition]:
+    frameworks = map(_framework_of, _external_bases(cls))
+    members = (cls.find(name) for each in frameworks for name in _STEPS.get(each, ()))
+    return [member.node for member in members if isinstance(member, Function)]
+
+
 def awaiting(classes: Collection[Class], executed: Collection[Definition]) -> list[Class]:
     """Those with a step that was not seen to run. A base class is run as part of its heirs."""
     found = []
     for cls in classes:
-        frameworks = map(_framework_of, _external_bases(cls))
-        members = (cls.find(name) for each in frameworks for name in _STEPS.get(each, ()))
-        steps = [member.node for member in members if isinstance(member, Function)]
+        steps = steps_of(cls)
         if steps and not any(step in executed for step in steps):
             found.append(cls)
     return [cls for cls in found if not any(cls in other.lineage for other in found)]
