@@ -45,13 +45,13 @@ def write_atomically(path: Path, data: bytes) -> None:
 def rewrite(path: Path, data: bytes) -> None:
     """Change a file's content and nothing else: not its owner, mode, attributes or other names."""
     target = Path(os.path.realpath(path))
-    with _uninterrupted():
+    with uninterrupted():
         if not _replace_with_twin(target, data):
             _overwrite(target, data)
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """Ctrl-C and the like take effect afterwards."""
     caught: list[int] = []
     try:

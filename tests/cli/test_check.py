@@ -292,8 +292,9 @@ def test_no_worker_outlives_the_check(tmp_path, number):
     interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=tmp_path, preexec_fn=interruptible, **pipes) as parent:
-        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
-        while len(children.read_text().split()) < 2:
+        threads = Path(f"/proc/{parent.pid}/task")  # The pool's own starts after its workers.
+        children = threads / f"{parent.pid}/children"
+        while len(children.read_text().split()) < 2 or len(os.listdir(threads)) < 2:
             assert parent.poll() is None
             time.sleep(0.01)
         parent.send_signal(number)
