@@ -12,7 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from gradsan.errors import GradsanError
-from gradsan.files import from_here, rewrite
+from gradsan.files import from_here, rewrite, uninterrupted
 from gradsan.findings.model import Edit
 from gradsan.source.files import Source, read, split_lines
 
@@ -103,7 +103,7 @@ def write_all(patches: Collection[Patch]) -> None:
             raise GradsanError(
                 f"{patch.before.path} has changed since it was read, so the patch was not applied"
             )
-    with contextlib.ExitStack() as undo:
+    with uninterrupted(), contextlib.ExitStack() as undo:
         for patch in patches:
             patch.write()
             undo.callback(Patch(patch.after, patch.before).write)
