@@ -13,6 +13,7 @@ from gradsan.static.flow.values import (
     Const,
     Either,
     External,
+    Imported,
     Instance,
     Mapping,
     Method,
@@ -353,6 +354,8 @@ def _by_name(m: Machine, name: str, first: Value, arguments: Arguments) -> Value
             return m.attribute(first, literal(given[1])) if present else given[2]
     if name in ("getattr", "setattr") and len(given) == 2 + (name == "setattr"):
         if not isinstance(key := literal(given[1]), str):
+            if name == "setattr" and isinstance(first, Imported):
+                m.unsettle(first)
             return None
         if name == "getattr":
             return m.attribute(first, key)

@@ -178,6 +178,12 @@ class Imports(Expressions):
         else:
             self.escape([value])
 
+    def unsettle(self, module: Imported) -> None:
+        """Any of its variables may have been assigned, as when settings are read from a file."""
+        if scope := self.program.scope_of(module.module):
+            scope.forget_data()
+            scope.unsettled = True
+
     def global_name(self, scope: Globals, name: str) -> Value | None:
         self.load(scope, name)
         found: Value | None = scope.slots.get(name)
@@ -236,7 +242,7 @@ class Imports(Expressions):
             mode = self.mode
         for key in scope.slots.keys() - known:
             value = scope.first[key] = scope.slots[key]
-            if not (self.program.knows_data or is_code(value)):
+            if (scope.unsettled or not self.program.knows_data) and not is_code(value):
                 del scope.slots[key]
             # Decorators and other modules fill a registry, and we run neither.
             items = value.others if isinstance(value, Mapping) and not value.slots else value

@@ -92,6 +92,9 @@ class Machine:
     def set_member(self, module: Imported, name: str, value: Value) -> None:
         raise NotImplementedError
 
+    def unsettle(self, module: Imported) -> None:
+        raise NotImplementedError
+
     def global_name(self, scope: Globals, name: str) -> Value | None:
         raise NotImplementedError
 

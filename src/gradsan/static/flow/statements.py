@@ -59,6 +59,7 @@ class Interpreter(Imports):
         self.executed: set[Definition] = set()
         # Long functions in which nothing of torch's happened. They are not walked again.
         self._barren: set[Definition] = set()
+        self._calls: list[tuple[Definition, Value | None]] = []
         self.returned: list[Value] = []
         # The changes of arms that jumped away, to be merged where they land.
         self._jumped: list[tuple[Exit, Changes]] = []
@@ -81,12 +82,13 @@ class Interpreter(Imports):
         is_model = isinstance(receiver, Instance) and (
             name == "__call__" or (name, receiver.kind) == ("forward", "module")
         )
-        active = 0 if is_model else sum(m.context.definition is node for m in caller.stack())
+        call = node, receiver if is_model else None  # Models of one class may be nested deeply.
         too_far = self.fuel < self.reserve and function.scope.globals() is not self.program.main
-        too_far = too_far or caller.context.depth >= self.deepest or active > 3
+        too_far = too_far or caller.context.depth >= self.deepest or self._calls.count(call) > 3
         if function.opaque or too_far or (node in self._barren and not _trainable(arguments)):
             return self.blur(function, *arguments.values())
         self.executed.add(node)
+        self._calls.append(call)
         fuel, events = self.fuel, self.facts.of_training
         scope = Scope(caller.time, self._parameters(function, arguments), parent=function.scope)
         outer = (self.scope, self.function, self.returned, self.yielded, self._jumped)
@@ -117,6 +119,7 @@ class Interpreter(Imports):
         else:
             result = self.join_all(self.returned or [self.unknown()], caller.time)
         self.scope, self.function, self.returned, self.yielded, self._jumped = outer
+        self._calls.pop()
         if fuel - self.fuel > _BARREN_STEPS and events == self.facts.of_training:
             self._barren.add(node)
         return result
@@ -167,6 +170,10 @@ class Interpreter(Imports):
         for base in map(self.evaluate, node.bases):
             lineage.append(base if isinstance(base, Class | External) else External("unknown"))
             lineage += base.lineage if isinstance(base, Class) else ()
+        # A base that two parents share comes after both.
+        lineage = [
+            b for i, b in enumerate(lineage[:64]) if not any(b is c for c in lineage[i + 1 :])
+        ]
         outer, first = self.scope, len(self.defined)
         self.scope = Scope(self.now().time, {}, parent=outer)
         self.execute(node.body)

@@ -170,6 +170,7 @@ class Globals(Scope):
     source: Source
     outline: Outline | None = None
     done: set[ast.stmt] = field(default_factory=set)
+    unsettled: bool = False  # Its variables are unknown.
     first: dict[str, Value] = field(default_factory=dict)  # The names as its import left them.
     stars: list[External] = field(default_factory=list)  # The modules of its star imports.
 
