@@ -158,6 +158,14 @@ def test_a_file_reads_only_so_many_others(tmp_path):
     assert f"more than {MOST_FILES} other files" in result.report.unobserved[0]
 
 
+def test_an_import_that_takes_too_long_does_not_hide_the_scripts_own_bug(tmp_path):
+    loops = "".join(f"{' ' * depth}for _ in x:\n" for depth in range(1, 19))
+    own = "import torch, slow\nslow.go(input())\nw = torch.ones(2, requires_grad=True)\nw += 1\n"
+    lay_out(tmp_path, {"slow.py": f"def go(x):\n{loops}{' ' * 19}pass\n", "train.py": own})
+    report = outcome(tmp_path / "train.py").report
+    assert ([f.rule for f in report.findings], report.unobserved) == (["leaf-write"], ())
+
+
 def test_an_installed_package_does_not_reach_its_neighbours(tmp_path):
     files = {"parts.py": CUT, "own/__init__.py": "", "own/fit.py": USE + "# backward(\n"}
     lay_out(tmp_path / "site-packages", files)

@@ -67,7 +67,14 @@ class Walks:
 
     def _program(self, body: list[ast.stmt]) -> Iterator[Facts]:
         imported = IMPORTED_STEPS if self._clues.is_script else IMPORTED_FRAGMENT_STEPS
-        facts = self._walk(lambda m: m.execute(body), self._fuel, imported)
+        fuel, slots = self._fuel, dict(self.program.main.slots)
+        facts = self._walk(lambda m: m.execute(body), fuel, imported)
+        if facts.cut_short and self._clues.is_script and len(self.program.sources) > 1:
+            yield facts  # Then once more without the other files' code, to get to the end.
+            self.program.forget_data()
+            self.program.main.slots = slots
+            self._fuel, self._functions, self._lost, self._executed = fuel, [], [], set()
+            facts = self._walk(lambda m: m.execute(body), fuel, 0)
         self.cut_short = facts.cut_short and bool(self._clues.marked or facts.backwards)
         self._note_run(facts)
         yield facts
