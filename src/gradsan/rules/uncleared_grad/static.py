@@ -19,7 +19,10 @@ def check(facts: Facts, report: Reporter) -> None:
         clears = between(facts.clears, recent[0].when.time, step.when.time)[::-1]
         sample = dict.fromkeys(step.leaves[:_SAMPLED_WEIGHTS] + step.leaves[-_SAMPLED_WEIGHTS:])
         leaves: list[Tensor | None] = [leaf for leaf in sample if not leaf.escaped]
-        for leaf in leaves if step.known else [None]:
+        # Weights whose way from the loss was lost from sight count as those of an unknown model.
+        seen = any(leaf in recent[-1].leaves for leaf in leaves)
+        hidden = not seen and any(leaf in recent[-1].possible_leaves for leaf in sample)
+        for leaf in leaves if step.known and not hidden else [None]:
             start = next((clear.when.time for clear in clears if _may_clear(clear, leaf)), 0)
             piled = [b for b in recent if start < b.when.time and (not leaf or leaf in b.leaves)]
             if len(piled) > 1 and _report(
