@@ -4,6 +4,7 @@ import ast
 import math
 
 from gradsan.findings.model import Fix
+from gradsan.semantics import layers
 from gradsan.static.flow.facts import Backward, Facts, between, crossing
 from gradsan.static.flow.values import (
     Lap,
@@ -167,7 +168,8 @@ def _is_model_output(facts: Facts, lap: Lap, when: Moment, node: Node, earlier: 
     known = {
         call.module for call in between(facts.module_events("called"), lap.occasion, when.time)
     }
-    ran = any(n in history for call in calls if call.module in known for n in call.nodes)
+    models = [c for c in calls if c.module in known and c.module.layer not in layers.PLAIN_LAYERS]
+    ran = any(n in history for call in models for n in call.nodes)
     return ran and not carried and not stored_again
 
 

@@ -163,7 +163,9 @@ def set_item(m: Machine, container: Value, key: Value, value: Value) -> None:
             m.facts.emptied.add(container)
         m.set(container, "items", tuple(items))
     elif isinstance(container, Tensor) and container.kind in ("tensor", "array"):
-        autograd.write(m, "setitem", container, tensors_in([value]))
+        # No tensor takes a string for an index, so a test that we could not decide keeps it away.
+        if not isinstance(literal(key), str):
+            autograd.write(m, "setitem", container, tensors_in([value]))
     else:
         m.escape([container, value])
         if isinstance(container, Tensor) and container.node.grad is False:
