@@ -102,3 +102,45 @@ def test_a_state_is_detached_in_the_form_that_the_run_saw(project):
 )
 def test_an_abandoned_tensor_is_copied_into_and_an_optimizer_is_not(tmp_path, case, expected):
     assert added_lines(tmp_path, case)[-1:] == expected
+
+
+ENGINE = """\
+class Engine:
+    def backward(self, loss):
+        loss.backward()
+
+    def train(self, step):
+        for _ in range(3):
+            step().backward()
+"""
+STATEFUL = """\
+class Stream(torch.nn.LSTM):
+    memory = None
+
+    def forward(self, x):
+        out, state = super().forward(x, self.memory)
+        self.memory = tuple(part.contiguous() for part in state)
+        return out.sum()
+
+net = Stream(2, 2)
+engine.train(lambda: net(torch.ones(3, 2)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("engine.backward(w * 2)", ["engine.backward((w * 2).mean())"]),
+        ("engine.train(lambda: w * 2)", []),
+        (STATEFUL, []),
+    ],
+    ids=["given the loss", "out of sight", "a state under another name"],
+)
+def test_a_backward_within_a_framework(tmp_path, code, expected):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/engines.py").write_text(ENGINE)
+    start = "import sys, torch\nsys.path.append('site-packages')\nfrom engines import Engine\n"
+    start += "engine, w = Engine(), torch.ones(2, requires_grad=True)\n"
+    fix = harness.watched(tmp_path, start + code).alarms[0].get("fix")
+    lines = fix["diff"].splitlines()[2:] if fix else []
+    assert [line[1:] for line in lines if line.startswith("+")] == expected

@@ -130,6 +130,7 @@ def detach_where_updated(context: RepairContext, form: int) -> list[Candidate]:
     # What follows needs this step's history, so only the old value may lose its own.
     if any(reads(later, *wholes) for later in code.after(last)):
         first = need([s for s in code.block(last) if _loads(code, s, names)])[0]
+        need(first.lineno <= last.lineno)  # Or else the old value is read under another name.
         is_one = lines[0] == _ONE.format(names[0])  # That may begin as a number.
         guard = f"if torch.is_tensor({names[0]}):" if is_one else f"if {names[0]} is not None:"
         edits = code.insert_before(first, guard, *(code.unit(first) + x for x in lines))

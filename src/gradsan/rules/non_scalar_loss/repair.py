@@ -11,7 +11,8 @@ def reduce(context: RepairContext) -> list[Candidate]:
     if called(call) == "grad":
         edits = code.suffix(need(call.args)[0], ".sum()")
         return [Candidate("differentiate the sum of the outputs", edits)]
-    loss = receiver(call)
+    need(called(call).endswith("backward"))  # Not a framework's call, such as `trainer.train()`.
+    loss = call.args[0] if call.args else receiver(call)
     for earlier in code.before(code.statement(call)):
         if isinstance(earlier, ast.Assign) and spelled(earlier.targets[0]) == spelled(loss):
             loss = assignment(earlier)[1]
