@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from gradsan.source.files import Placed
+from gradsan.static.flow import alternatives
 from gradsan.static.flow.facts import Clear, Facts
 from gradsan.static.flow.values import (
     NODE,
@@ -17,7 +18,6 @@ from gradsan.static.flow.values import (
     Context,
     Definition,
     Either,
-    External,
     Function,
     Globals,
     Holder,
@@ -181,7 +181,9 @@ class Machine:
             old = holder.slots.get(key, ABSENT)
             one, other = first.get(place, old), second.get(place, old)
             if not isinstance(holder, Scope) and (one is ABSENT) != (other is ABSENT):
-                missing = NONE if _surely_lacks(holder, key, one, other) else self.unknown()
+                missing = (
+                    NONE if alternatives.surely_lacks(holder, key, one, other) else self.unknown()
+                )
                 new = self.one_of([other if one is ABSENT else one, missing])
             else:
                 new = self.join(one, other, since)
@@ -214,12 +216,12 @@ class Machine:
         return self._join_values(first, second, since)
 
     def _join_values(self, first: Value, second: Value, since: int) -> Value:
-        if _same_shape(first, second):
+        if alternatives.same_shape(first, second):
             pairs = zip(first.items, second.items, strict=True)  # type: ignore[attr-defined]
             return self.sequence([self.join(a, b, since) for a, b in pairs], kind="tuple")
-        if self.thorough and (optimizer := _same_optimizer([first, second])):
+        if self.thorough and (optimizer := alternatives.same_optimizer([first, second])):
             return optimizer
-        if _are_parameters(first) and _are_parameters(second):
+        if alternatives.are_parameters(first) and alternatives.are_parameters(second):
             some = self.perhaps([*contents(first), *contents(second)])
             return self.sequence([some], False, "members")
         return self.one_of([first, second], since)
@@ -229,7 +231,9 @@ class Machine:
         pairs = enumerate(zip(first, second, strict=False))
         shared = next((i for i, (a, b) in pairs if a is not b), min(len(first), len(second)))
         added = first[shared:] + second[shared:]
-        if shared + len(added) > MOST_ITEMS or not all(_may_be(v, "module") for v in added):
+        if shared + len(added) > MOST_ITEMS or not all(
+            alternatives.may_be(v, "module") for v in added
+        ):
             return []
         self.doubt(added)
         return [*first[:shared], *(Either(options_of(item), optional=True) for item in added)]
@@ -238,10 +242,12 @@ class Machine:
         if not self.thorough:
             return None
         options = list({id(o): o for value in values for o in options_of(value)}.values())
-        objects = [option for option in options if _is_object(option)]
+        objects = [option for option in options if alternatives.is_object(option)]
         constants = [option for option in options if isinstance(option, Const)]
         unknowns = [o for o in options if isinstance(o, Tensor) and o.kind == "unknown"]
-        if optimizer := _same_optimizer([o for o in options if not isinstance(o, Const)]):
+        if optimizer := alternatives.same_optimizer(
+            [o for o in options if not isinstance(o, Const)]
+        ):
             return Either((optimizer, NONE))
         if not 0 < len(objects) <= _MOST_OPTIONS:
             return None
@@ -403,60 +409,3 @@ def look_up(scope: Scope | None, name: str) -> Value | None:
             return value
         scope = scope.parent
     return None
-
-
-def _is_object(value: Value) -> bool:
-    """A module, a plain object of the user's, or code that may make or call one."""
-    if isinstance(value, Instance):
-        return value.kind == "module" or not (value.kind or value.foreign)
-    if isinstance(value, External):
-        return value.name.startswith("torch.nn.")
-    return isinstance(value, Class | Function | Method)
-
-
-def _same_optimizer(values: list[Value]) -> Instance | None:
-    """Of optimizers that all train the same weights, the first stands for the others."""
-    found = [v for v in values if isinstance(v, Instance) and v.kind == "optimizer"]
-    if not found or len(found) < len(values):
-        return None
-    weights = [tensors_in(contents(optimizer)) for optimizer in found]
-    # The weights that we do not know are each time a new unknown.
-    named = {
-        frozenset(w if w.kind == "tensor" else None for t in given for w in (t, *t.aliases))
-        for given in weights
-    }
-    if len(named) > 1 or not any(named.pop()):
-        return None
-    first, *others = found
-    for other in others:
-        other.escaped = True
-    return first
-
-
-def _are_parameters(value: Value) -> bool:
-    """Whether it is what `parameters()` gives."""
-    if not (isinstance(value, Sequence) and value.kind == "members"):
-        return False
-    return all(isinstance(t, Tensor) and (t.parameter or t.kind == "unknown") for t in value.items)
-
-
-def _may_be(value: Value, *kinds: str) -> bool:
-    return any(isinstance(o, Instance) and o.kind in kinds for o in options_of(value))
-
-
-def _surely_lacks(holder: Holder, name: str, *sides: Any) -> bool:
-    """Whether it is an error to use an object that one side of a condition did not assign."""
-    if not (isinstance(holder, Instance) and holder.cls) or holder.foreign or holder.escaped:
-        return False
-    return any(_may_be(side, "module", "optimizer") for side in sides) and not holder.cls.find(name)
-
-
-def _same_shape(first: Value, second: Value) -> bool:
-    return (
-        isinstance(first, Sequence)
-        and isinstance(second, Sequence)
-        and first.kind == second.kind == "tuple"
-        and first.exact
-        and second.exact
-        and len(first.items) == len(second.items)
-    )
