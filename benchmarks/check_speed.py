@@ -2,8 +2,8 @@
 
     python benchmarks/check_speed.py [PACKAGE]...
 
-One process, CPU time. The garbage collector is off during each file for both, as it is in
-`gradsan check`: left on, it would slow `ast.parse` and flatter the ratio.
+Each package is one project. One process, CPU time. The garbage collector is off during each file
+for both, as it is in `gradsan check`: left on, it would slow `ast.parse` and flatter the ratio.
 """
 
 import ast
@@ -29,16 +29,19 @@ def parse(path):
     gc.enable()
 
 
-def seconds(function, paths):
+def seconds(function, path):
     start = time.process_time()
-    results = [function(path) for path in paths]
-    gc.collect()
-    return time.process_time() - start, results
+    result = function(path)
+    return time.process_time() - start, result
 
 
 def measure(name, paths):
-    names = list(map(str, paths))
-    (parsing, _), (checking, outcomes) = seconds(parse, paths), seconds(checker(names), names)
+    check, parsing, checking, outcomes = checker(list(map(str, paths))), 0, 0, []
+    for path in paths:  # By turns, since a shared machine's speed drifts.
+        spent, outcome = seconds(check, str(path))
+        checking += spent
+        outcomes.append(outcome)
+        parsing += seconds(parse, path)[0]
     findings = findings_of(outcomes)
     alarms = sum(finding.severity != "note" for finding in findings)
     unchecked = sum(bool(outcome.problems or outcome.report.unobserved) for outcome in outcomes)

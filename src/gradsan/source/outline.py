@@ -82,6 +82,12 @@ class Outline:
         return found
 
 
+def makes_only_data(statement: ast.stmt) -> bool:
+    """An assignment that is no other name for a function, a class or a module."""
+    value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    return isinstance(value, ast.Call | ast.Dict | ast.List | ast.Set | ast.Tuple | ast.Constant)
+
+
 def is_main_guard(statement: ast.stmt) -> bool:
     match statement:
         case ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()]), orelse=[]):

@@ -48,8 +48,7 @@ def _functions(sources: list[Source]) -> Iterator[_Function]:
         (node, source.tree)
         for source in sources
         if "def backward(" in source.text and "Function" in source.text
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.ClassDef)
+        for node in _classes_in(source.tree)
     ]
     applying = (source.tree for source in sources if classes and ".apply(" in source.text)
     calls: dict[str | None, list[ast.Call]] = {}
@@ -67,6 +66,14 @@ def _functions(sources: list[Source]) -> Iterator[_Function]:
         own = calls.get(f"{cls.name}.apply", []) if counts[cls.name] == 1 else []
         arguments = _parameters(forward)["setup_context" not in methods :]
         yield _Function(cls.name, forward, backward, arguments, own)
+
+
+def _classes_in(scope: ast.AST) -> Iterator[ast.ClassDef]:
+    for statement in statements(scope):
+        if isinstance(statement, ast.ClassDef):
+            yield statement
+        if isinstance(statement, ast.ClassDef | ast.FunctionDef):
+            yield from _classes_in(statement)
 
 
 def _is_plain(*methods: ast.FunctionDef) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from gradsan.source.files import Source
-from gradsan.source.outline import is_main_guard
+from gradsan.source.outline import is_main_guard, makes_only_data
 from gradsan.static.flow.frameworks import entries
 from gradsan.static.flow.values import Definition
 
@@ -69,7 +69,10 @@ class Clues:
             can_wait = isinstance(statement, _DEFINITIONS) and names[statement.name] == 1
             (waiting if can_wait and not self._has_starts(statement) else run).append(statement)
         builds = any(isinstance(s, ast.Assign) and isinstance(s.value, ast.Call) for s in run)
-        builds = builds and any(word in self._text for word in ("optim", "numpy()"))
+        builds = builds and any(word in self._text for word in ("optim.", "numpy()"))
+        outside = (s for s in run if not isinstance(s, _DEFINITIONS))
+        if not (builds or any(map(self.has_autograd_code, outside))):
+            run = [statement for statement in run if not makes_only_data(statement)]
         blocks = ast.If | ast.Try | _DEFINITIONS
         wanted = any(isinstance(s, blocks) and self._has_starts(s) for s in run)
         if wanted or builds or self.marked or "def backward(" in self._text:

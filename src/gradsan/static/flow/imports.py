@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from gradsan.errors import GradsanError
 from gradsan.source.files import Source
 from gradsan.source.modules import Module, may_be_local
+from gradsan.source.outline import makes_only_data
 from gradsan.source.project import File, Project
 from gradsan.static.flow.expressions import Expressions
 from gradsan.static.flow.facts import Facts
@@ -231,6 +232,8 @@ class Imports(Expressions):
         if statements[0] in scope.done:
             return Mode()
         scope.done.add(statements[0])
+        if not self.program.knows_data and all(map(makes_only_data, statements)):
+            return Mode()
         known = set(scope.slots)
         with self._at_import(scope):
             self.execute(statements)

@@ -33,6 +33,7 @@ STEPS_PER_LINE = 20
 FRAGMENT_STEPS = 2_000
 DRIVEN_STEPS = 10_000  # For a class that a framework trains.
 _FRAGMENT_DEPTH = 4
+_FORWARD_DEPTH = 2
 _MOST_MAINS = 4
 # Other files' functions are followed during this many further steps, at the start of a walk.
 IMPORTED_STEPS = 60_000
@@ -76,7 +77,8 @@ class Walks:
             self._fuel, self._functions, self._lost, self._executed = fuel, [], [], set()
             facts = self._walk(lambda m: m.execute(body), fuel, 0)
         self.cut_short = facts.cut_short and bool(self._clues.marked or facts.backwards)
-        self._note_run(facts)
+        if self._clues.is_script:
+            self._note_run(facts)
         yield facts
         self.program.forget_data()
 
@@ -166,7 +168,10 @@ class Walks:
         self._executed.add(function.node)
 
         def action(m: Interpreter) -> None:
-            m.deepest = m.deepest if is_main else _FRAGMENT_DEPTH - assume_backward
+            # A write in a forward mostly harms its own layers. Building a whole model is dear.
+            m.deepest = (
+                m.deepest if is_main else _FORWARD_DEPTH if assume_backward else _FRAGMENT_DEPTH
+            )
             given: list[Value] = []
             self._forget_data(function.scope)
             if function.owner and function.kind in ("", "property"):
