@@ -50,7 +50,7 @@ def _run(context, command, cwd, environments):
             if process.is_alive():
                 raise TimeoutError(command)
         return [
-            (process.exitcode, *(path.read_text(encoding="utf-8") for path in outputs))
+            (process.exitcode, *(path.read_text("utf-8", "replace") for path in outputs))
             for process, outputs in started.items()
         ]
 

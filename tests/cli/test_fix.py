@@ -235,7 +235,7 @@ def test_if_one_file_cannot_be_written_none_is(tmp_path):
         (tmp_path / name).write_text("old")
     code = """if True:
         import resource
-        from gradsan.cli.fix import _write
+        from gradsan.source.patches import write_all
         from gradsan.source.patches import Patch
         from gradsan.source.files import Source, read
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
