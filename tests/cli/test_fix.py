@@ -235,12 +235,11 @@ def test_if_one_file_cannot_be_written_none_is(tmp_path):
         (tmp_path / name).write_text("old")
     code = """if True:
         import resource
-        from gradsan.source.patches import write_all
-        from gradsan.source.patches import Patch
+        from gradsan.source.patches import Patch, write_all
         from gradsan.source.files import Source, read
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
         texts = {"a.py": b"new", "b.py": b"new" * 100}
-        _write([Patch(read(name), Source(name, text)) for name, text in texts.items()])
+        write_all([Patch(read(name), Source(name, text)) for name, text in texts.items()])
     """
     pytest.importorskip("resource")
     assert "cannot write b.py: File too large" in harness.python("-Bc", code, cwd=tmp_path).stderr
