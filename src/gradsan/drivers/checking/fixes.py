@@ -59,6 +59,8 @@ class Repairs:
 
     def _give_up(self, paths: Iterable[str]) -> None:
         dropped = {path for path in list(paths) if self.patches.pop(path, None)}
+        if not dropped:
+            return
         project = Project(self.outcomes)
         for made in self.patches.values():
             project.hold(made.after)

@@ -56,10 +56,10 @@ class Program:
 
     def find(self, importer: Source, dotted: str, level: int) -> Module | None:
         finder = self.project.finder
-        if not (level or may_be_local(dotted)):
-            return None
         if level:
             return finder.relative(dotted, level, importer)
+        if not may_be_local(dotted):
+            return None
         if importer.path not in self._roots:
             own = finder.search_path(self.main.source)
             roots = (*self._added, *own, *finder.search_path(importer))
@@ -212,15 +212,18 @@ class Imports(Expressions):
         if scope.outline and (statements := scope.outline.statements_for(name)):
             self._run(scope, statements)
 
+    @property
+    def _at_top_of_script(self) -> bool:
+        return self.program.is_script and self.scope is self.program.main
+
     def _act_on_the_way(self, scope: Globals, dotted: str, level: int = 0) -> None:
-        parts = dotted.split(".") if self.program.is_script and scope is self.program.main else []
+        parts = dotted.split(".") if self._at_top_of_script else []
         for count in range(len(parts)):
             self._act(self.program.find(scope.source, ".".join(parts[: count + 1]), level))
 
     def _act(self, module: Module | None) -> None:
         """What a script imports may change settings, other modules or the path, used or not."""
-        at_once = self.program.is_script and self.scope is self.program.main
-        scope = self.program.scope_of(module) if module and at_once else None
+        scope = self.program.scope_of(module) if module and self._at_top_of_script else None
         if scope and scope.outline and scope is not self.program.main:
             self.program.extend_path(scope.source)
             for statements in scope.outline.effects:

@@ -33,7 +33,7 @@ STEPS_PER_LINE = 20
 FRAGMENT_STEPS = 2_000
 DRIVEN_STEPS = 10_000  # For a class that a framework trains.
 _FRAGMENT_DEPTH = 4
-_FORWARD_DEPTH = 2
+_FORWARD_DEPTH = 2  # A write there mostly harms its own layers, and a whole model is dear.
 _MOST_MAINS = 4
 # Other files' functions are followed during this many further steps, at the start of a walk.
 IMPORTED_STEPS = 60_000
@@ -168,10 +168,8 @@ class Walks:
         self._executed.add(function.node)
 
         def action(m: Interpreter) -> None:
-            # A write in a forward mostly harms its own layers. Building a whole model is dear.
-            m.deepest = (
-                m.deepest if is_main else _FORWARD_DEPTH if assume_backward else _FRAGMENT_DEPTH
-            )
+            if not is_main:
+                m.deepest = _FORWARD_DEPTH if assume_backward else _FRAGMENT_DEPTH
             given: list[Value] = []
             self._forget_data(function.scope)
             if function.owner and function.kind in ("", "property"):
