@@ -244,6 +244,8 @@ def test_one_file_is_checked_with_what_it_imports(tmp_path):
     write(tmp_path, "app/a.py", KEEPING)
     write(tmp_path, "app/b.py", KEEPING)
     assert sorted(found(tmp_path, "app/a.py")) == ["app/a.py", "app/log.py"]
+    assert "2 warnings in 1 file and its imports" in check(tmp_path, "app/a.py").stdout
+    assert "imports" not in check(tmp_path, "app").stdout
     assert sorted(found(tmp_path, "app")) == ["app/a.py", "app/b.py", "app/log.py"]
     write(tmp_path, "pyproject.toml", '[tool.gradsan]\nexclude = ["log.py"]\n')
     assert found(tmp_path, "app/a.py") == ["app/a.py"]

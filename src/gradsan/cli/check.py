@@ -66,7 +66,7 @@ def _execute(options: argparse.Namespace) -> int:
         tuple(findings_of(outcomes.values())),
         unobserved=(*problems, *partial),
     )
-    checked = sum(outcome.checked for outcome in outcomes.values())
+    checked = {path for path, outcome in outcomes.items() if outcome.checked}
     summary = _summary(report, checked, repairs, options.diff)
     if options.diff:
         _print_diff("".join(made.exact_diff for made in repairs.patches.values()))
@@ -104,11 +104,13 @@ def _with_progress(paths: Sequence[str]) -> list[Outcome]:
     return list(outcomes)
 
 
-def _summary(report: Report, checked: int, repairs: Repairs, preview: bool) -> str:
+def _summary(report: Report, checked: set[str], repairs: Repairs, preview: bool) -> str:
     if report.unobserved and not checked:
         return "gradsan: no file was checked"
     fixed = repairs.count
-    line = f"gradsan: {tally(report.findings)} in {counted(checked, 'file')}"
+    line = f"gradsan: {tally(report.findings)} in {counted(len(checked), 'file')}"
+    if any(finding.cause.path not in checked for finding in report.findings):
+        line += " and its imports" if len(checked) == 1 else " and their imports"
     fixes = [finding.fix for finding in report.findings if finding.fix]
     safe = sum(fix.safe for fix in fixes)
     if fixed:
